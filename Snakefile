@@ -1,0 +1,32 @@
+import os
+import sys
+from pathlib import Path
+
+from snakemake.utils import min_version
+
+min_version("9.0")
+
+# A checkout keeps the library beside the scripts, and prefers it to an installed copy.
+SCRIPTS = Path(workflow.basedir, "workflow_scripts")
+if (SCRIPTS / "oncobench").is_dir():
+    sys.path.insert(0, str(SCRIPTS))
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SCRIPTS), os.getenv("PYTHONPATH")]))
+
+if Path("config.yaml").exists():
+
+    configfile: "config.yaml"
+
+
+include: "rules/common.smk"
+include: "rules/cohorts.smk"
+include: "rules/mammography.smk"
+include: "rules/kidney.smk"
+include: "rules/evaluation.smk"
+include: "rules/targets.smk"
+
+
+rule report:
+    default_target: True
+    input:
+        rules.write_report.output,
+        plan.target("preprocess"),

@@ -1,0 +1,4 @@
+from oncobench.cohorts.approve import approve
+from oncobench.job import run
+
+run(snakemake, approve)

@@ -1,0 +1,4 @@
+from oncobench.cohorts.overlap import require_disjoint
+from oncobench.job import run
+
+run(snakemake, require_disjoint)

@@ -1,0 +1,4 @@
+from oncobench.job import run
+from oncobench.mammography.explain import explain
+
+run(snakemake, explain)

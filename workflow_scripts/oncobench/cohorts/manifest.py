@@ -1,0 +1,40 @@
+"""A dataset's samples as one protocol sees them."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from oncobench.tables import read_csv, write_csv
+
+FIRST = ["sample_id", "patient_id", "label"]
+
+
+def write_manifest(samples: Path, parts: Path, protocol: str, manifest: Path) -> None:
+    write_csv(apply_protocol(read_csv(samples), read_csv(parts), protocol), manifest)
+
+
+def apply_protocol(samples: pd.DataFrame, parts: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    table = _as_seen(samples, protocol)
+    if protocol != "strict":
+        table["strict_excluded"] = (_as_seen(samples, "strict").excluded != table.excluded).astype(int)
+    if "lesion_type" in parts:
+        table["lesion_type"] = table.sample_id.map(joined(parts, "lesion_type")).fillna("")
+    table["label"] = table.label.astype("Int64")
+    return table[FIRST + [name for name in table if name not in FIRST]]
+
+
+def _as_seen(samples: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    variants = [name for name in samples if name.endswith(("@strict", "@published"))]
+    own = {name.rpartition("@")[0]: samples[name] for name in variants if name.endswith(f"@{protocol}")}
+    table = samples.drop(columns=variants).assign(**own)
+    return table.assign(**{name: "" for name in ("split", "excluded") if name not in table})
+
+
+def joined(parts: pd.DataFrame, column: str) -> pd.Series:
+    """Each sample's distinct values, such as 'ct + wsi'."""
+    values = parts.loc[parts[column] != "", ["sample_id", column]].drop_duplicates().sort_values(column)
+    return (
+        (values[column].astype(object) + " + ").groupby(values.sample_id).sum().str[:-3]
+        if len(values)
+        else values[column]
+    )

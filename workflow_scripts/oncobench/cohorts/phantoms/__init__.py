@@ -1,0 +1,1 @@
+"""Seeded synthetic cohorts, written in the formats of real ones."""

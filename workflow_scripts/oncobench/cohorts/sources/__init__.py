@@ -1,0 +1,1 @@
+"""One module per dataset. Nothing downstream knows a dataset's name."""

@@ -1,0 +1,100 @@
+"""The MMIST-ccRCC release: its table with the released vectors, or with the raw scans it lists."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from oncobench.cohorts.sources.common import (
+    NOT_DOWNLOADED,
+    Index,
+    dicom_headers,
+    find_named,
+    given_split,
+    require_folder,
+)
+from oncobench.tables import PREDICTOR
+from oncobench.user_table import read_table
+from oncobench.watch import tree
+
+CLINICAL = "clinical+genomic_split.csv"
+SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with_labels_MR_final.csv"}
+CHOICES = {"ct": "CT_patientfiles.csv", "mri": "MRI_patientfiles.csv", "wsi": "WSI_patientfiles.csv"}
+STAGE = "ajcc_path_tumor_stage"
+UNKNOWN, GRADE_NOT_ASSESSABLE = -1, 5
+PATIENT = re.compile(r"TCGA-\w\w-\w{4}|C3[LN]-\d{5}")
+TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\w\w)")
+
+
+def read(path: Path, raw_scans: bool) -> Index:
+    require_folder(path, "MMIST-ccRCC")
+    files = tree(path)
+    samples = _patients(find_named(files, CLINICAL, path))
+    scans = listed_scans(files, path)
+    scans = scans[scans.sample_id.isin(samples.sample_id)]
+    if raw_scans:
+        found = _raw_scans(files)
+        scans["path"] = [found.get(key, "") for key in scans.raw_key]
+    scans["reason"] = (scans.path == "").map({True: NOT_DOWNLOADED, False: ""})
+    return Index(samples, scans.drop(columns="raw_key").assign(released=int(not raw_scans)), files)
+
+
+def _patients(path: Path) -> pd.DataFrame:
+    table = read_table(path, ["case_id", "vital_status_12", "split", STAGE])
+    patients = table.identifiers("case_id")
+    samples = pd.DataFrame(
+        {
+            "sample_id": patients,
+            "patient_id": patients,
+            "label": table.choice("vital_status_12", {"0": 1, "1": 0}),  # the release codes survival as 1
+            "split": given_split(table),
+            "site": patients.str.startswith("TCGA").map({True: "tcga", False: "cptac"}),
+        }
+    )
+    for name in table.cells.columns.drop(["case_id", "vital_status_12", "split"]):
+        samples[PREDICTOR + name] = table.numbers(name).replace(UNKNOWN, float("nan"))
+    samples[f"{PREDICTOR}grade@strict"] = table.numbers("grade").replace([UNKNOWN, GRADE_NOT_ASSESSABLE], float("nan"))
+    # All of these patients are labelled dead, so the gap itself gives the label away.
+    samples["excluded@strict"] = samples[PREDICTOR + STAGE].isna().map({True: "no recorded stage", False: ""})
+    return samples
+
+
+def listed_scans(files: list[Path], root: Path) -> pd.DataFrame:
+    """Every scan of the release. `raw_key` is a slide's name, or patient and last UID digits."""
+    vectors = {(file.parent.name.split()[0].lower(), file.stem): str(file) for file in files if file.suffix == ".npz"}
+    chosen = {
+        name: set(read_table(find_named(files, table, root), ["chosen_exam"]).raw("chosen_exam"))
+        for name, table in CHOICES.items()
+    }
+    rows = []
+    for modality, listing in SERIES_LISTS.items():
+        table = read_table(find_named(files, listing, root), ["case_id", "file"])
+        numbers = table.cells.groupby("case_id").cumcount() + 1
+        for patient, folder, number in zip(table.raw("case_id"), table.raw("file"), numbers, strict=True):
+            rows.append(
+                (modality, f"{patient}-{number}", patient, folder in chosen[modality], f"{patient}/{folder[-5:]}")
+            )
+    slides = {name for modality, name in vectors if modality == "wsi"} | {
+        name.removesuffix(".npz") for name in chosen["wsi"]
+    }
+    for name in sorted(slides):
+        if case := PATIENT.match(name):
+            rows.append(("wsi", name, case[0], f"{name}.npz" in chosen["wsi"], name))
+    scans = pd.DataFrame(rows, columns=["modality", "name", "sample_id", "chosen", "raw_key"])
+    scans["path"] = [vectors.get(key, "") for key in zip(scans.modality, scans.name, strict=True)]
+    barcode = scans.name.str.extract(TCGA_SLIDE).where(scans.modality == "wsi")
+    # The sample code says tumour or normal; the suffix says only how the section was cut.
+    scans["tissue"] = barcode["sample"].str[0].map({"0": "tumour", "1": "normal"})
+    scans["section"] = barcode.section.map(lambda code: "diagnostic" if code == "DX" else "frozen", na_action="ignore")
+    return scans.assign(scan_id=scans.modality + "/" + scans.pop("name"), chosen=scans.chosen.astype(int))
+
+
+def _raw_scans(files: list[Path]) -> dict[str, str]:
+    found = {file.name.split(".")[0]: str(file) for file in files if file.suffix == ".svs"}
+    one_per_folder = {file.parent: file for file in files if file.suffix.lower() in (".dcm", "") and file.is_file()}
+    for file, header in dicom_headers(list(one_per_folder.values())):
+        if header.get("Modality") == "SM":
+            found.setdefault(str(header.get("ContainerIdentifier")), str(file.parent))
+        else:
+            found[f"{header.get('PatientID')}/{header.SeriesInstanceUID[-5:]}"] = str(file.parent)
+    return found

@@ -1,0 +1,1 @@
+"""Pixels: mammograms, volumes, slides and their encoders."""

@@ -1,0 +1,111 @@
+"""A convolutional network that turns pictures into a feature map, as fast as the device allows."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import nn
+
+from oncobench.errors import InputError
+
+TINY = "tiny"
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+# Compiling takes a minute or so, which only this many pixels of work repay.
+PIXELS_WORTH_COMPILING = {"cpu": 5e8, "cuda": 2e10}
+
+
+class Backbone(nn.Module):
+    """`stride` cuts the network after its last stage of at most that stride; 0 keeps all of it."""
+
+    mean: torch.Tensor
+    deviation: torch.Tensor
+
+    def __init__(self, name: str, weights: str = "", stride: int = 0) -> None:
+        super().__init__()
+        self.name, self.bfloat16, self.whole = name, False, stride == 0
+        self.net: Any = _tiny() if name == TINY else _timm(name, weights, stride)
+        published = getattr(self.net, "pretrained_cfg", {})
+        for key, field, default in (("mean", "mean", IMAGENET[0]), ("deviation", "std", IMAGENET[1])):
+            self.register_buffer(key, torch.tensor(published.get(field, default)).view(1, 3, 1, 1), persistent=False)
+        self.compiled: Callable[[torch.Tensor], torch.Tensor] | None = None
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        """Grey or RGB images in [0, 1] to a float32 map."""
+        standard = ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16):
+            return (self.compiled or self._features)(standard).float()
+
+    def _features(self, images: torch.Tensor) -> torch.Tensor:
+        if self.name == TINY:
+            features: torch.Tensor = self.net(images)
+        else:
+            features = self.net.forward_features(images) if self.whole else self.net(images)[-1]
+        return features
+
+    def speed_up(self, device: torch.device, bfloat16: bool, pixels: float) -> None:
+        """`pixels` is the size of the whole job."""
+        self.bfloat16 = bfloat16
+        if self.name != TINY and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
+            self.compiled = torch.compile(self._features)
+
+    def measure(self, size: Sequence[int]) -> tuple[list[int], int]:
+        """The map's channels, rows and columns, and the bytes that training keeps for one image."""
+        kept = []
+
+        def count(tensor: torch.Tensor) -> torch.Tensor:
+            kept.append(tensor.nbytes)
+            return tensor
+
+        # Tensors on the meta device have a shape and no content, so nothing is computed.
+        device = "cpu" if self.name == TINY else "meta"
+        twin = deepcopy(self).to(device)
+        image = torch.zeros(2, 3, *size, device=device, requires_grad=True)
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+            try:
+                shape = twin._features(image).shape
+            except (RuntimeError, AssertionError) as error:
+                raise InputError(
+                    f"The backbone '{self.name}' cannot take images of size {list(size)} ({error})."
+                ) from None
+        if len(shape) != 4 or getattr(self.net, "output_fmt", "NCHW") != "NCHW":
+            raise InputError(
+                f"The backbone '{self.name}' gives no convolutional feature map. Choose a convolutional timm model."
+            )
+        return list(shape[1:]), sum(kept) // 2
+
+
+def _tiny() -> nn.Module:
+    """Small enough to train from scratch on a CPU in seconds. Its stride is 8."""
+    layers: list[nn.Module] = []
+    for (inputs, outputs), stride in zip(pairwise([3, 16, 32, 48, 64]), [2, 2, 2, 1], strict=True):
+        # A kernel of 4 keeps each cell centred on its pixels when halving; 3 would shift it.
+        layers += [
+            nn.Conv2d(inputs, outputs, stride + 2, stride, 1, bias=False),
+            nn.BatchNorm2d(outputs),
+            nn.ReLU(inplace=True),
+        ]
+    return nn.Sequential(*layers)
+
+
+def _timm(name: str, weights: str, stride: int) -> nn.Module:
+    import timm  # slow to import, and not needed by runs on cached maps or the tiny backbone
+
+    if not timm.is_model(name):
+        raise InputError(f"'{name}' is not a timm model. `timm.list_models(pretrained=True)` lists them.")
+    options: dict[str, Any] = {"num_classes": 0}
+    if stride:
+        with torch.device("meta"):
+            strides = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr,operator]
+        options = {"features_only": True, "out_indices": [sum(step <= stride for step in strides) - 1]}
+    if weights:
+        options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": weights}}
+    try:
+        return timm.create_model(name, **options)
+    except Exception as error:
+        raise InputError(
+            f"{weights or name}: the backbone '{name}' cannot be built from this ({str(error)[:200]})."
+        ) from None

@@ -1,0 +1,81 @@
+"""Opening DICOM files safely, on disk or inside a zip."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+import pydicom
+from pydicom import Dataset
+from pydicom.multival import MultiValue
+from pydicom.uid import ImplicitVRLittleEndian
+
+from oncobench.errors import InputError
+from oncobench.watch import ARCHIVE_SEPARATOR
+
+MAX_PIXELS = 200_000_000
+# Validation warnings quote the offending value, which may be a name or a birth date.
+pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
+
+
+@cache
+def open_archive(path: str) -> zipfile.ZipFile:
+    return zipfile.ZipFile(path)
+
+
+@contextmanager
+def opened(path: str | Path) -> Iterator[IO[bytes]]:
+    """Open a file or `archive.zip::member`. Whatever a decoder raises then names the file."""
+    archive, _, member = str(path).partition(ARCHIVE_SEPARATOR)
+    try:
+        with io.BytesIO(open_archive(archive).read(member)) if member else open(path, "rb") as stream:
+            yield stream
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path}: this file does not exist.") from None
+    except Exception as error:
+        raise InputError(f"{path}: this file is damaged or cannot be decoded ({error}).") from None
+
+
+def is_dicom(stream: IO[bytes]) -> bool:
+    start = stream.read(132)
+    stream.seek(0)
+    # Old files lack the preamble and open with an element of group 2 or 8.
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def read_dataset(stream: IO[bytes], pixels: bool) -> Dataset:
+    stream.seek(0)
+    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)  # type: ignore[arg-type]
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+    return dataset
+
+
+def read_header(path: str | Path) -> Dataset | None:
+    """None for a file that is not DICOM."""
+    with opened(path) as stream:
+        return read_dataset(stream, pixels=False) if is_dicom(stream) else None
+
+
+def values(dataset: Dataset, keyword: str) -> list[Any]:
+    """An element as a list, whether it is absent, empty, single or multiple."""
+    value = dataset.get(keyword)
+    if value is None or value == "":
+        return []
+    return list(value) if isinstance(value, MultiValue | list) else [value]
+
+
+def first(dataset: Dataset, keyword: str, default: Any = None) -> Any:
+    return next(iter(values(dataset, keyword)), default)
+
+
+def require_sane_size(path: str | Path, pixels: int) -> None:
+    if pixels > MAX_PIXELS:
+        raise InputError(
+            f"{path}: the header claims {pixels / 1e6:,.0f} megapixels; the limit is {MAX_PIXELS // 10**6}."
+        )

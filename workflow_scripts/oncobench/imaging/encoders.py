@@ -1,0 +1,83 @@
+"""One vector per volume or slide."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from oncobench.imaging.backbone import TINY, Backbone
+from oncobench.imaging.medicalnet import load_medicalnet
+from oncobench.training.device import has_fast_bfloat16
+
+AIR = -1024  # scanners pad outside their field of view with values far below this
+TRUNCATED = {"resnet50-truncated": ("resnet50.tv_in1k", 16)}
+SLICES_PER_BATCH = 8
+
+
+def weights_name(encoder: str) -> str:
+    return TRUNCATED.get(encoder, (encoder,))[0]
+
+
+class PictureEncoder:
+    """The mean feature vector of many pictures, from any timm model."""
+
+    def __init__(self, name: str, weights: str, device: torch.device) -> None:
+        architecture, stride = TRUNCATED.get(name, (name, 0))
+        torch.manual_seed(0)  # `tiny` is a fixed random projection, for synthetic data
+        self.backbone, self.device = Backbone(architecture, weights, stride).eval().to(device), device
+        self.backbone.bfloat16 = has_fast_bfloat16(device) and name != TINY
+        _fold_batch_norms(self.backbone)
+
+    @torch.no_grad()
+    def __call__(self, batches: Iterable[Tensor]) -> np.ndarray:
+        total, count = torch.zeros((), device=self.device, dtype=torch.float64), 0
+        for pictures in batches:
+            features = self.backbone(pictures.to(self.device))
+            # A transformer's tokens are pooled by its own head.
+            pooled = (
+                self.backbone.net.forward_head(features, pre_logits=True)
+                if self.backbone.whole and self.backbone.name != TINY
+                else features.mean((2, 3))
+            )
+            total, count = total + pooled.double().sum(0), count + len(pictures)
+        return (total / count).float().cpu().numpy()
+
+    def encode_tiles(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        return self(torch.from_numpy(tiles).to(self.device).permute(0, 3, 1, 2) / 255 for tiles in batches)
+
+
+def _fold_batch_norms(network: nn.Module) -> None:
+    """A ResNet's fixed batch norms are part of the convolutions before them."""
+    for module in list(network.modules()):
+        for number in "123":
+            convolution, norm = getattr(module, f"conv{number}", None), getattr(module, f"bn{number}", None)
+            if (
+                type(convolution) is nn.Conv2d
+                and type(norm) is nn.BatchNorm2d
+                and type(module).__module__.endswith(".resnet")
+            ):
+                setattr(module, f"conv{number}", nn.utils.fuse_conv_bn_eval(convolution, norm))
+                setattr(module, f"bn{number}", nn.Identity())
+
+
+class VolumeEncoder:
+    def __init__(self, name: str, weights: str, size: Sequence[int], device: torch.device) -> None:
+        self.size, self.device = list(size), device
+        self.network = (
+            load_medicalnet(Path(weights)).to(device) if name == "medicalnet" else PictureEncoder(name, weights, device)
+        )
+
+    @torch.no_grad()
+    def __call__(self, voxels: np.ndarray) -> np.ndarray:
+        volume = F.interpolate(
+            torch.from_numpy(voxels).nan_to_num().clamp(min=AIR)[None, None], self.size, mode="trilinear"
+        ).to(self.device)
+        body = volume[volume > volume.min() + 0.05 * (volume.max() - volume.min())]
+        standard = (volume - body.mean()) / body.std().clamp(min=1e-6) if len(body) > 1 else torch.zeros_like(volume)
+        if isinstance(self.network, PictureEncoder):
+            return self.network((standard[0].transpose(0, 1) / 6 + 0.5).clamp(0, 1).split(SLICES_PER_BATCH))
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
+            return self.network(standard)[0].float().cpu().numpy()

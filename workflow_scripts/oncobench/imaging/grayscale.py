@@ -1,0 +1,83 @@
+"""The DICOM grayscale pipeline (PS3.3 C.11), as one look-up table over all stored values."""
+
+import numpy as np
+from pydicom import Dataset
+
+from oncobench.imaging.dicom import first, values
+
+
+def display_table(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, str]:
+    """Brightness in [0, 1] for each bit pattern of `stored`, and which VOI transform gave it."""
+    patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
+    levels = patterns.view(stored.dtype).astype(np.float64)
+    padding = _padding(dataset, levels)
+    real = _modality_values(dataset, levels)
+    if dataset.get("VOILUTSequence"):
+        entries, bits = _look_up(dataset, dataset.VOILUTSequence[0], real)
+        table, name = entries / (2**bits - 1), "VOI LUT"
+    elif values(dataset, "WindowCenter") and float(first(dataset, "WindowWidth", 0)) > 0:
+        name = str(first(dataset, "VOILUTFunction", "LINEAR")).upper()
+        centre, width = float(first(dataset, "WindowCenter")), float(first(dataset, "WindowWidth"))
+        table = window(real, centre, width, name)
+    else:
+        table, name = _stretch(real, stored, padding), "own range"
+    table = table.clip(0, 1)
+    # MONOCHROME1 and an INVERSE presentation shape describe the same single inversion.
+    if dataset.get("PhotometricInterpretation") == "MONOCHROME1":
+        table = 1 - table
+    table[padding] = 0
+    return table.astype(np.float32), name
+
+
+def window(real: np.ndarray, centre: float, width: float, function: str) -> np.ndarray:
+    if function == "SIGMOID":
+        return 0.5 + 0.5 * np.tanh(2 * (real - centre) / width)
+    if function == "LINEAR_EXACT":
+        return ((real - centre) / width + 0.5).clip(0, 1)
+    if width <= 1:
+        return (real > centre - 0.5).astype(float)
+    return ((real - (centre - 0.5)) / (width - 1) + 0.5).clip(0, 1)
+
+
+def _padding(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+    ends = values(dataset, "PixelPaddingValue")
+    if not ends:
+        return np.zeros(len(levels), bool)
+    ends = [_signed(dataset, end) for end in ends + values(dataset, "PixelPaddingRangeLimit")]
+    return (levels >= min(ends)) & (levels <= max(ends))
+
+
+def _signed(dataset: Dataset, value: int) -> int:
+    """Elements of VR 'US or SS' are often written unsigned in a signed image."""
+    return value - 65536 if dataset.get("PixelRepresentation") == 1 and value > 32767 else value
+
+
+def _modality_values(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+    if dataset.get("ModalityLUTSequence"):
+        return _look_up(dataset, dataset.ModalityLUTSequence[0], levels)[0]
+    slope, intercept = first(dataset, "RescaleSlope", 1), first(dataset, "RescaleIntercept", 0)
+    return levels * float(slope) + float(intercept)
+
+
+def _look_up(dataset: Dataset, item: Dataset, inputs: np.ndarray) -> tuple[np.ndarray, int]:
+    count, start, bits = item.LUTDescriptor
+    count = count % 65536 or 65536
+    if isinstance(item.LUTData, bytes):
+        order = "<" if dataset.file_meta.TransferSyntaxUID.is_little_endian else ">"
+        entries = np.frombuffer(item.LUTData, f"{order}u{2 if len(item.LUTData) >= 2 * count else 1}")
+    else:
+        entries = np.array(values(item, "LUTData"))
+    positions = (np.rint(inputs) - _signed(dataset, start)).clip(0, min(count, len(entries)) - 1)
+    return entries[positions.astype(np.int64)].astype(np.float64), bits
+
+
+def _stretch(real: np.ndarray, stored: np.ndarray, padding: np.ndarray) -> np.ndarray:
+    """Without a window, the image's own darkest and brightest values span the range."""
+    unsigned = f"u{stored.itemsize}"
+    if padding.any():
+        occurring = real[(np.bincount(stored.view(unsigned).ravel(), minlength=len(real)) > 0) & ~padding]
+    else:
+        occurring = real[np.array([stored.min(), stored.max()]).view(unsigned)]
+    if not occurring.size or occurring.min() == occurring.max():
+        return np.zeros_like(real)
+    return (real - occurring.min()) / np.ptp(occurring)

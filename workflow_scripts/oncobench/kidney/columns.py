@@ -1,0 +1,56 @@
+"""Clinical and genomic columns as numbers, by rules fitted on training patients."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+RAREST_LEVEL = 3  # patients; a rarer value teaches nothing, and could identify someone
+PUBLISHED_BLANK = -1
+Coding = dict[str, dict[str, Any]]
+
+
+def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
+    """`raw` is the authors' coding: numbers as they are, and -1 for a blank."""
+    coding: Coding = {}
+    for name, values in columns.items():
+        numeric, counts = pd.api.types.is_numeric_dtype(values), values.value_counts()
+        rule: dict[str, Any] = {"numeric": numeric}
+        if numeric and raw:
+            rule |= {"centre": 0.0, "scale": 1.0, "blank": PUBLISHED_BLANK}
+        elif numeric and len(counts) != 3:
+            rule |= {
+                "centre": float(np.nan_to_num(values.mean())),
+                "scale": float(np.nan_to_num(values.std()) or 1),
+                "blank": 0.0,
+            }
+        else:
+            # Three codes, such as MX, M0 and M1, need not be in any order.
+            rule["levels"] = sorted(counts.index[counts >= RAREST_LEVEL].tolist())
+        rule["flag_blank"] = bool(values.isna().any()) and not raw
+        coding[str(name)] = rule
+    return coding
+
+
+def encode(columns: pd.DataFrame, coding: Coding) -> np.ndarray:
+    parts = [np.empty((len(columns), 0))]
+    for name, rule in coding.items():
+        values = columns[name]
+        if "levels" in rule:
+            parts += [values == level for level in rule["levels"]]
+        else:
+            parts.append(((values - rule["centre"]) / rule["scale"]).fillna(rule["blank"]))
+        if rule["flag_blank"]:
+            parts.append(values.isna())
+    return np.column_stack(parts).astype(np.float32)
+
+
+def as_numbers(columns: pd.DataFrame, coding: Coding) -> np.ndarray:
+    """One number per column, NaN where blank. Text becomes its position among the known levels."""
+    parts = [
+        columns[name]
+        if rule["numeric"]
+        else columns[name].map({level: code for code, level in enumerate(rule["levels"])})
+        for name, rule in coding.items()
+    ]
+    return np.column_stack([np.empty((len(columns), 0)), *parts]).astype(np.float32)

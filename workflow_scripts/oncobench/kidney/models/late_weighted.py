@@ -1,0 +1,52 @@
+"""Late fusion: independent unimodal logits, averaged with their validation balanced accuracies as weights."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from oncobench.kidney.base import WIDTH, MultimodalModel, layers
+from oncobench.training.model import Settings
+from oncobench.training.samples import Batch, Data, collect
+
+CHANCE = 0.5
+
+
+class Network(MultimodalModel):
+    weights: Tensor
+
+    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+        super().__init__(settings, context)
+        self.branches = nn.ModuleList(layers(width, WIDTH, WIDTH, 1) for width in self.widths.values())
+        self.register_buffer("weights", torch.full([len(self.widths)], CHANCE))
+
+    def logits(self, batch: Batch) -> Tensor:
+        return torch.cat(
+            [branch(self.vector(batch, name)) for name, branch in zip(self.widths, self.branches, strict=True)], 1
+        )
+
+    def forward(self, batch: Batch) -> Tensor:
+        weights = self.presence(batch) * self.weights
+        return (weights * self.logits(batch)).sum(1) / weights.sum(1).clamp(min=1e-9)
+
+    def loss(self, batch: Batch) -> Tensor:
+        """The branches share no weight, so the sum of their losses trains each as if alone."""
+        present = self.presence(batch)
+        mistakes = self.weighted_mistakes(self.logits(batch), batch["label"][:, None].expand_as(present))
+        return (mistakes * (present / present.sum(0).clamp(min=1))).sum()
+
+    def after_epoch(self, data: Data) -> None:
+        if not len(data.validation):
+            return
+        found = collect(
+            data.validation,
+            lambda batch: {
+                "logits": self.logits(batch),
+                "present": self.presence(batch),
+                "label": batch["label"][:, None],
+            },
+        )
+        right = (found["logits"] >= 0) == found["label"]
+        members = [found["present"] & (found["label"] == label) for label in (0, 1)]
+        recalls = torch.stack([(right & own).sum(0) / own.sum(0) for own in members])
+        self.weights.copy_(recalls.mean(0).nan_to_num(CHANCE))

@@ -1,0 +1,100 @@
+"""A model for small cohorts: penalised regressions per modality, stacked on their out-of-fold scores.
+
+The stacking weights cannot be negative, so a modality that does not help drops out. Every choice
+is made in inner folds of the training patients.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from oncobench.kidney.base import CLINICAL, MultimodalModel
+from oncobench.kidney.linear import LinearScore
+from oncobench.roc import auc
+from oncobench.training.model import Phase, Settings
+from oncobench.training.samples import Batch, Data
+
+SETTINGS = {"inner_folds": 5, "repeats": 3, "shrinkage": 2.0}
+# Candidates as (C, lasso). The best ridge and the best lasso of the columns both enter the stack.
+COLUMN_RIDGES, COLUMN_LASSOS = [(0.003, False), (0.03, False), (0.3, False)], [(0.02, True), (0.05, True), (0.15, True)]
+SCAN_RIDGES = [(1e-4, False), (1e-3, False), (1e-2, False)]
+FEWEST_EVENTS = 8  # a modality with fewer deaths among its training patients cannot be judged
+
+
+class Network(MultimodalModel):
+    weights: Tensor
+    bias: Tensor
+
+    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+        super().__init__(settings, context)
+        self.plan = [
+            (name, grid)
+            for name in self.widths
+            for grid in ([COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES])
+        ]
+        self.learners = nn.ModuleList(LinearScore(self.widths[name]) for name, _ in self.plan)
+        self.register_buffer("weights", torch.zeros(len(self.plan), dtype=torch.float64))
+        self.register_buffer("bias", torch.zeros((), dtype=torch.float64))
+
+    @staticmethod
+    def inputs(batch: Batch, name: str) -> tuple[Tensor, Tensor]:
+        return batch[name if name == CLINICAL else f"{name}.mean"], batch[f"{name}.present"]
+
+    def forward(self, batch: Batch) -> Tensor:
+        scores = []
+        for (name, _), learner in zip(self.plan, self.learners, strict=True):
+            values, present = self.inputs(batch, name)
+            scores.append(torch.where(present, learner(values), 0))
+        return torch.stack(scores, 1) @ self.weights + self.bias
+
+    def phases(self, data: Data) -> list[Phase]:
+        return []
+
+    def finish(self, data: Data) -> None:
+        batch, labels = data.train.load(np.arange(len(data.train))), data.train.labels
+        folds = [_deal(labels, self.settings["inner_folds"]) for _ in range(self.settings["repeats"])]
+        held_out = np.zeros((len(folds), len(labels), len(self.plan)))
+        for position, (name, grid) in enumerate(self.plan):
+            values, present = self.inputs(batch, name)
+            values, has = values[present], present.numpy()
+            if name != CLINICAL and np.bincount(labels[has], minlength=2).min() < FEWEST_EVENTS:
+                continue
+            tried = {
+                choice: np.stack([_out_of_fold(values, labels[has], fold[has], choice) for fold in folds])
+                for choice in grid
+            }
+            best = max(tried, key=lambda choice: np.mean([auc(labels[has], scores) for scores in tried[choice]]))
+            held_out[:, has, position] = tried[best]
+            self.learners[position] = LinearScore(values.shape[1]).fit(values, labels[has], *best)
+        stack = _stack(held_out, labels, self.settings["shrinkage"])
+        self.weights, self.bias = torch.from_numpy(stack[:-1]), torch.tensor(stack[-1])
+        # For calibrated probabilities, the prevalence is the threshold with the best balanced accuracy.
+        self.threshold.fill_(labels.mean())
+
+
+def _deal(labels: np.ndarray, count: int) -> np.ndarray:
+    order = torch.randperm(len(labels)).numpy()
+    return np.argsort(order[np.argsort(labels[order], kind="stable")]) % count
+
+
+def _out_of_fold(values: Tensor, labels: np.ndarray, folds: np.ndarray, choice: tuple[float, bool]) -> np.ndarray:
+    scores = np.zeros(len(labels))
+    for held in (folds == fold for fold in np.unique(folds)):
+        scores[held] = LinearScore(values.shape[1]).fit(values[~held], labels[~held], *choice)(values[held]).numpy()
+    return scores
+
+
+def _stack(held_out: np.ndarray, labels: np.ndarray, shrinkage: float) -> np.ndarray:
+    """Non-negative weights and a free bias. The loss is unweighted, which calibrates the result."""
+    from scipy.optimize import minimize
+
+    def loss(stack: np.ndarray) -> float:
+        logits = held_out @ stack[:-1] + stack[-1]
+        return float((np.logaddexp(0, logits) - labels * logits).sum(1).mean() + shrinkage * stack[:-1] @ stack[:-1])
+
+    count = held_out.shape[2]
+    return np.asarray(
+        minimize(loss, np.zeros(count + 1), method="L-BFGS-B", bounds=[(0, None)] * count + [(None, None)]).x
+    )

@@ -1,0 +1,42 @@
+"""Patients' columns and scan vectors, before anything is fitted to them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xxhash
+
+from oncobench.files import fingerprint
+from oncobench.tables import read_csv
+
+
+@dataclass
+class Scans:
+    """A row per usable scan, with its vector in the column `vector`."""
+
+    table: pd.DataFrame
+
+    @classmethod
+    def load(cls, shards: list[Path], normal_tissue: bool) -> "Scans":
+        parts = []
+        for shard in shards:
+            table, values = read_csv(shard), np.load(shard.with_suffix(".npy"))
+            vectors = [
+                values[end - length : end] for end, length in zip(table.length.cumsum(), table.length, strict=True)
+            ]
+            parts.append(table.assign(vector=pd.Series(vectors, table.index, object)))
+        table = pd.concat(parts).query("reason == ''").sort_values("scan_id", ignore_index=True)
+        return cls(table if normal_tissue else table[table.tissue != "normal"])
+
+    def of(self, modality: str, samples: pd.Series) -> pd.DataFrame:
+        """The scans of these patients, with each patient's position among them as `row`."""
+        own = self.table[self.table.modality == modality]
+        own = own.assign(row=pd.Index(samples).get_indexer(own.sample_id))
+        return own[own.row >= 0]
+
+    def digest(self) -> str:
+        content = xxhash.xxh3_64()
+        for vector in self.table.vector:
+            content.update(vector.tobytes())
+        return fingerprint(content.hexdigest(), self.table[["sample_id", "modality", "chosen"]].to_csv(index=False))

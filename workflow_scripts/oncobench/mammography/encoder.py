@@ -1,0 +1,63 @@
+"""From a batch to its cells: through a backbone that learns, or from a frozen backbone's cached maps."""
+
+from typing import Any
+
+import torch
+from torch import nn
+
+from oncobench.imaging.backbone import Backbone
+from oncobench.mammography.cells import Cells
+from oncobench.training.samples import Batch, Samples, collect
+
+STATISTICS_IMAGES = 128
+
+
+class FineTuned(nn.Module):
+    def __init__(self, name: str, context: dict[str, Any]) -> None:
+        super().__init__()
+        self.size = context["size"]
+        self.backbone = Backbone(name, context.get("weights", ""))
+        if name.startswith("convnext"):
+            self.backbone.net.stages[-1].downsample[1].stride = (1, 1)  # as published, for a finer grid
+        (self.channels, *self.grid), self.bytes_per_image = self.backbone.measure(self.size)
+
+    def forward(self, batch: Batch) -> Cells:
+        vectors = self.backbone(batch["image"]).flatten(2).transpose(1, 2)
+        places = torch.arange(vectors.shape[1], device=vectors.device).expand(len(vectors), -1)
+        return Cells(vectors, places, self.grid, self.size)
+
+    def last_stage(self) -> list[nn.Parameter]:
+        """The parameters that follow the second-last stage."""
+        net = self.backbone.net
+        previous = net.feature_info[-2]["module"] if hasattr(net, "feature_info") else "4"
+        modules = list(net.named_modules())
+        end = max(position for position, (name, _) in enumerate(modules) if f"{name}.".startswith(f"{previous}."))
+        return [parameter for _, module in modules[end + 1 :] for parameter in module.parameters(recurse=False)]
+
+
+class Frozen(nn.Module):
+    """Standardises each channel by its spread over the training images' tissue."""
+
+    centre: torch.Tensor
+    scale: torch.Tensor
+
+    def __init__(self, context: dict[str, Any]) -> None:
+        super().__init__()
+        self.size, (self.channels, *self.grid) = context["size"], context["map"]
+        self.register_buffer("centre", torch.zeros(self.channels))
+        self.register_buffer("scale", torch.ones(self.channels))
+
+    def forward(self, batch: Batch) -> Cells:
+        return Cells(batch["cells"].float().sub_(self.centre).mul_(self.scale), batch["places"], self.grid, self.size)
+
+    def last_stage(self) -> list[nn.Parameter]:
+        return []
+
+    def fit(self, train: Samples) -> None:
+        def moments(batch: Batch) -> Batch:
+            cells = Cells(batch["cells"].float(), batch["places"], self.grid, self.size)
+            return {"mean": cells.mean(cells.vectors), "square": cells.mean(cells.vectors.square())}
+
+        found = collect(train, moments, torch.randperm(len(train))[:STATISTICS_IMAGES].numpy())
+        self.centre = found["mean"].mean(0)
+        self.scale = ((found["square"].mean(0) - self.centre.square()).clamp(min=0) + 1e-6).rsqrt()

@@ -1,0 +1,135 @@
+"""BRAIxProtoPNet++ (Wang et al. 2022): a prototype branch that learns from a global one, and their ensemble."""
+
+from functools import partial
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from oncobench.mammography.base import Output
+from oncobench.mammography.cells import Cells
+from oncobench.mammography.distances import DistanceModel
+from oncobench.training.model import Group, Phase, Settings
+from oncobench.training.samples import Batch, Data, balanced
+
+SETTINGS = {
+    "prototypes": 400,
+    "depth": 128,
+    "temperature": 128.0,
+    "batch_size": 12,
+    "global_epochs": 3,
+    "prototype_epochs": 3,
+    "joint_epochs": 54,
+    "backbone_rate": 1e-5,
+    "warm_rate": 1e-5,
+    "rate": 1e-4,
+    "last_layer_rate": 1e-2,
+    "weight_decay": 1e-5,
+    "cluster": 0.1,
+    "separation": 0.1,
+    "margin": 10.0,
+    "distillation": 0.5,
+}
+FROZEN = {
+    "prototypes": 20,
+    "depth": 64,
+    "temperature": 4.0,
+    "global_epochs": 1,
+    "prototype_epochs": 1,
+    "joint_epochs": 5,
+    "warm_rate": 1e-3,
+    "rate": 1e-3,
+    "margin": 2.0,
+}
+FROM_SCRATCH = {
+    "prototypes": 12,
+    "depth": 32,
+    "temperature": 2.0,
+    "batch_size": 16,
+    "global_epochs": 2,
+    "prototype_epochs": 1,
+    "joint_epochs": 11,
+    "backbone_rate": 3e-3,
+    "warm_rate": 3e-3,
+    "rate": 3e-3,
+    "margin": 2.0,
+}
+TEACHER_LEAD = 0.2
+
+
+class Network(DistanceModel):
+    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+        super().__init__(settings, context)
+        self.global_head = nn.Linear(self.encoder.channels, 2, bias=False)
+
+    def global_logits(self, cells: Cells) -> Tensor:
+        logits: Tensor = self.global_head(cells.mean(cells.vectors))
+        return logits
+
+    def similarity(self, distances: Tensor) -> Tensor:
+        scores: Tensor = (-distances / self.settings["temperature"]).exp()
+        return scores
+
+    def forward(self, batch: Batch) -> Output:
+        cells = self.encoder(batch)
+        found = self.match(cells)
+        scores = self.similarity(found["distance"])
+        return Output((scores @ self.weight.T + self.global_logits(cells)) / 2, scores, found["centre"])
+
+    def global_loss(self, batch: Batch) -> Tensor:
+        return F.cross_entropy(self.global_logits(self.encoder(batch)), batch["label"])
+
+    def prototype_loss(self, batch: Batch, joint: bool = False) -> Tensor:
+        cells, labels, settings = self.encoder(batch), batch["label"], self.settings
+        distances = self.match(cells)["distance"]
+        student = self.similarity(distances) @ self.weight.T
+        cluster, separation = self.cluster_and_separation(distances, labels)
+        loss: Tensor = (
+            F.cross_entropy(student, labels)
+            + settings["cluster"] * cluster
+            + settings["separation"] * (settings["margin"] - separation).relu()
+        )
+        if joint:
+            teacher = self.global_logits(cells)
+            lag = (teacher.softmax(1) - student.softmax(1)).gather(1, labels[:, None])
+            loss = (
+                loss + F.cross_entropy(teacher, labels) + settings["distillation"] * (lag + TEACHER_LEAD).relu().mean()
+            )
+        return loss
+
+    def phases(self, data: Data) -> list[Phase]:
+        settings, decay, warm = self.settings, self.settings["weight_decay"], self.settings["warm_rate"]
+        phase = partial(Phase, batch_size=settings["batch_size"], draw=balanced)
+        project = partial(self.project, distinct=True)
+        backbone = Group([self.encoder], settings["backbone_rate"], decay)
+        branch = [Group([self.add_on], warm, decay), Group([self.prototypes, self.weight], warm)]
+        whole = [
+            backbone,
+            Group([self.add_on], settings["rate"], decay),
+            Group([self.prototypes], settings["rate"]),
+            Group([self.weight], settings["last_layer_rate"]),
+            Group([self.global_head], settings["last_layer_rate"], decay),
+        ]
+        return [
+            phase(
+                "global",
+                self.scaled(settings["global_epochs"]),
+                [backbone, Group([self.global_head], warm, decay)],
+                self.global_loss,
+                selectable=False,
+            ),
+            phase(
+                "prototypes",
+                self.scaled(settings["prototype_epochs"]),
+                branch,
+                self.prototype_loss,
+                after_epoch=project,
+            ),
+            phase(
+                "joint",
+                self.scaled(settings["joint_epochs"]),
+                whole,
+                partial(self.prototype_loss, joint=True),
+                after_epoch=project,
+            ),
+        ]

@@ -1,0 +1,88 @@
+"""The black boxes ConvNeXt and EfficientNet: a backbone, pooling and one output. Grad-CAM explains them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from oncobench.mammography.base import MammographyModel, Output, two_logits
+from oncobench.mammography.cells import Cells
+from oncobench.training.model import Group, Phase, Settings, cosine
+from oncobench.training.samples import Batch, Data
+
+SETTINGS = {
+    "epochs": 50,
+    "patience": 10,
+    "batch_size": 10,
+    "rate": 1e-5,
+    "weight_decay": 1e-5,
+    "cosine": False,
+    "dropout": 0.0,
+    "layer_norm": True,
+    "top_share": 0.0,  # above 0: score each cell, and average this share of the highest
+}
+FROZEN = {"epochs": 10, "rate": 1e-3, "weight_decay": 1e-2, "cosine": True, "dropout": 0.2, "top_share": 0.005}
+FROM_SCRATCH = {"epochs": 12, "rate": 3e-3, "batch_size": 16, "cosine": True, "dropout": 0.0, "top_share": 0.02}
+PATCHES_PER_CLASS = 10
+HIDDEN = 64
+
+
+class Network(MammographyModel):
+    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+        super().__init__(settings, context)
+        channels = self.encoder.channels
+        if settings["top_share"]:
+            self.head = nn.Sequential(
+                nn.Linear(channels, HIDDEN), nn.ReLU(), nn.Dropout(settings["dropout"]), nn.Linear(HIDDEN, 1)
+            )
+        else:
+            self.head = nn.Sequential(self._norm(channels), nn.Dropout(settings["dropout"]), nn.Linear(channels, 1))
+
+    def _norm(self, channels: int) -> nn.Module:
+        if not self.settings["layer_norm"]:
+            return nn.Identity()
+        norm = nn.LayerNorm(channels, eps=1e-6)
+        # ConvNeXt's pooled features have a pretrained norm of their own.
+        pretrained = dict(self.encoder.named_modules()).get("backbone.net.head.norm")
+        if isinstance(pretrained, nn.LayerNorm):
+            norm.load_state_dict(pretrained.state_dict())
+        return norm
+
+    def logit(self, cells: Cells) -> Tensor:
+        if self.settings["top_share"]:
+            return cells.top_mean(self.head(cells.vectors)[..., 0], self.settings["top_share"])
+        pooled: Tensor = self.head(cells.mean(cells.vectors))
+        return pooled[:, 0]
+
+    def forward(self, batch: Batch) -> Output:
+        return Output(two_logits(self.logit(self.encoder(batch))))
+
+    def loss(self, batch: Batch) -> Tensor:
+        logit = self.logit(self.encoder(batch))
+        return F.binary_cross_entropy_with_logits(
+            logit, batch["label"].float(), pos_weight=logit.new_tensor(self.positive_weight())
+        )
+
+    def phases(self, data: Data) -> list[Phase]:
+        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
+        group = Group(
+            [self], settings["rate"], settings["weight_decay"], cosine(epochs) if settings["cosine"] else None
+        )
+        return [Phase("train", epochs, [group], self.loss, settings["batch_size"], patience=settings["patience"])]
+
+    def explain(self, batch: Batch) -> Output:
+        """The peaks of each class's Grad-CAM map: first the benign ones, then the malignant."""
+        cells = self.encoder(batch)
+        with torch.enable_grad():
+            logit = self.logit(Cells(cells.vectors.requires_grad_(), cells.places, cells.grid, cells.size))
+            (gradient,) = torch.autograd.grad(logit.sum(), cells.vectors)
+        heat = (cells.vectors.detach() @ gradient.sum(1)[..., None])[..., 0]
+        peaks = [cells.peaks(sign * heat, PATCHES_PER_CLASS) for sign in (-1, 1)]
+        # Measured from the map's other extreme, so that the peaks keep their order and stay positive.
+        lowest, highest = cells.masked(heat, torch.inf).amin(1, keepdim=True), cells.masked(heat).amax(1, keepdim=True)
+        scores = torch.cat([highest - heat.gather(1, peaks[0]), heat.gather(1, peaks[1]) - lowest], 1)
+        return Output(two_logits(logit.detach()), scores, cells.centres(torch.cat(peaks, 1)))
+
+    def class_weights(self) -> Tensor:
+        return torch.eye(2).repeat_interleave(PATCHES_PER_CLASS, 1)

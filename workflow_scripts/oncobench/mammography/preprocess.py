@@ -1,0 +1,127 @@
+"""One shard of the image store: cropped images, and lesions placed on them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import pandas as pd
+import xxhash
+from tqdm import tqdm
+
+from oncobench.cohorts.shards import in_shard
+from oncobench.errors import UnusableScanError
+from oncobench.files import atomic, fingerprint, require_space
+from oncobench.geometry import CROP, Transform, clip_boxes, cut, pack_outline
+from oncobench.imaging.breast import crop_breast
+from oncobench.imaging.mammogram import open_mammogram
+from oncobench.imaging.masks import read_mask
+from oncobench.reuse import reuse_or_make
+from oncobench.tables import BOX, LEXICON, read_csv, write_csv
+from oncobench.watch import stamp
+
+COLUMNS = ["excluded", "pixel_hash", "stored_hash", "rows", "columns", "bits", "window", "manufacturer", *CROP, "doubt"]
+LESION_COLUMNS = ["sample_id", "label", *BOX, "mask", "outline", "note", *LEXICON]
+MASK_ASPECT_TOLERANCE = 0.02
+
+
+def preprocess_shard(
+    samples: Path, parts: Path, shard: int, shards: int, size: Sequence[int], code: str, inspected: Path, placed: Path
+) -> None:
+    table = read_csv(samples)
+    table = table[(table.path != "") & in_shard(table.sample_id, shard, shards)].sort_values("sample_id")
+    pixels = inspected.with_name("images.npy")
+    key = fingerprint([(path, stamp(path)) for path in table.path], size, code)
+    records = reuse_or_make(pixels, key, lambda: _store_images(table.path.tolist(), size, pixels))
+    images = pd.DataFrame(records, columns=COLUMNS).assign(
+        shard=shard, row=range(len(table)), height=size[0], width=size[1]
+    )
+    images.insert(0, "sample_id", table.sample_id.to_numpy())
+    write_csv(_place_lesions(read_csv(parts), images[images.excluded == ""], pixels), placed)
+    write_csv(images, inspected)
+
+
+def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, dict[str, Any]]:
+    """The network's input, and what is recorded about it. No identifying header field is."""
+    mammogram = open_mammogram(path)
+    breast = crop_breast(mammogram, size)
+    if breast is None:
+        raise UnusableScanError(path, "blank image")
+    header = [*mammogram.stored.shape, mammogram.bits, mammogram.window, mammogram.manufacturer]
+    values = [
+        "",
+        mammogram.pixel_hash(),
+        xxhash.xxh3_64_hexdigest(breast.image.data),
+        *header,
+        *breast.transform.crop,
+        breast.doubt,
+    ]
+    return breast.image, dict(zip(COLUMNS, values, strict=True))
+
+
+def _store_images(paths: list[str], size: Sequence[int], pixels: Path) -> list[dict[str, Any]]:
+    require_space(pixels.parent, len(paths) * size[0] * size[1], "this shard of the image store")
+    records = []
+    with atomic(pixels) as scratch, scratch.open("wb") as stream:
+        np.lib.format.write_array_header_1_0(
+            stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *size)}
+        )
+        for path in tqdm(paths, "preprocess", unit="image", disable=None, leave=False):
+            try:
+                image, record = prepare_image(path, size)
+            except UnusableScanError as error:
+                image, record = np.zeros(size, np.uint8), {"excluded": error.reason}
+            stream.write(image.data)
+            records.append(record)
+    return records
+
+
+def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path) -> pd.DataFrame:
+    placed = []
+    for lesion in lesions.merge(images, on="sample_id").to_dict("records"):
+        transform = Transform.of(lesion)
+        if lesion.get("mask"):
+            lesion |= _from_mask(lesion, transform)
+        elif pd.notna(lesion.get("x0")):
+            lesion |= _from_box(lesion, transform)
+        if pd.notna(lesion.get("x0")):
+            # Mapped anew each time, so that the pages read do not pile up in memory.
+            covered = cut(np.load(pixels, mmap_mode="r")[lesion["row"]], [lesion[edge] for edge in BOX])
+            if not covered.any():
+                lesion |= dict.fromkeys(BOX) | {"outline": "", "note": "a box lies on background and is not used"}
+            elif np.count_nonzero(covered) < 0.25 * covered.size:
+                lesion["note"] = "a box lies mostly on background"
+        placed.append(lesion)
+    return pd.DataFrame(placed).reindex(columns=LESION_COLUMNS)
+
+
+def _from_box(lesion: dict[str, Any], transform: Transform) -> dict[str, Any]:
+    given = np.array([lesion[edge] for edge in BOX], float)
+    inside = clip_boxes(given, (lesion["rows"], lesion["columns"]))
+    box = np.rint(transform.forward(inside))
+    box[2:] = np.maximum(box[2:], box[:2] + 1)
+    note = "" if (inside == given).all() else "a box was clipped to the image"
+    return dict(zip(BOX, clip_boxes(box, transform.size), strict=True)) | {"note": note}
+
+
+def _from_mask(lesion: dict[str, Any], transform: Transform) -> dict[str, Any]:
+    def unusable(cause: str) -> dict[str, Any]:
+        boxed = _from_box(lesion, transform) if pd.notna(lesion.get("x0")) else {}
+        return boxed | {"note": f"a mask {cause} and is not used"}
+
+    mask = read_mask(lesion["mask"])
+    if mask is None or not mask.any():
+        return unusable("is empty or not two-valued")
+    size = int(lesion["rows"]), int(lesion["columns"])
+    if abs(mask.shape[0] / size[0] * size[1] / mask.shape[1] - 1) > MASK_ASPECT_TOLERANCE:
+        return unusable("has another shape than its image")
+    note = "" if mask.shape == size else "a mask was rescaled to its image"
+    full = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) if note else mask
+    coverage = cv2.resize(
+        cut(full, transform.crop) * 255, (transform.size[1], transform.size[0]), interpolation=cv2.INTER_AREA
+    )
+    stored = (coverage > coverage.max() // 2).view(np.uint8)
+    x, y, width, height = cv2.boundingRect(stored)
+    box = [x, y, x + width, y + height]
+    return dict(zip(BOX, box, strict=True)) | {"outline": pack_outline(cut(stored, box)), "note": note}

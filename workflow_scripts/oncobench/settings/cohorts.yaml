@@ -1,0 +1,35 @@
+# The built-in cohorts. A user's entry of the same name overrides only the keys it gives.
+demo-mammography:
+  source: mammography-table
+  phantoms: {patients: 200}
+  test_share: 0.25
+  image_size: [192, 96]
+  shards: 2
+  params: {backbone: tiny}
+  models: [convnext, protopnet]
+demo-mammography-all:
+  like: demo-mammography
+  models: [protopnet, braixprotopnet, pipnet, efficientnet, convnext, gmic, lexiconnet]
+demo-kidney:
+  source: multimodal-table
+  phantoms: {patients: 400}
+  test_share: 0.3
+  shards: 1
+  predictors: [age, sex, stage, grade, mutation]
+  scans: scans.csv
+  extraction: {volume_encoder: tiny, volume_size: [8, 32, 32], slide_encoder: tiny, tile_microns: 32, tile_pixels: 32}
+  params: {schedule: 0.1}
+  models: [clingen, wsi, early-mean]
+
+cbis-ddsm: {source: cbis-ddsm, path: cbis-ddsm}
+cbis-ddsm-published: {like: cbis-ddsm, protocol: published}
+cmmd: {source: cmmd, path: cmmd}
+cmmd-published: {like: cmmd, protocol: published}
+vindr-mammo: {source: vindr-mammo, path: vindr-mammo, shards: 32}
+mmist-ccrcc:
+  source: mmist-ccrcc
+  path: mmist-ccrcc
+  models:
+    [ct, mri, wsi, clingen, late-weighted, late-learned, early-mean, early-concat, early-mean-recon,
+     early-concat-recon, early-mean-meanfill, early-mean-zerofill, stacked, stage-alone, plain-baseline]
+mmist-ccrcc-published: {like: mmist-ccrcc, protocol: published}

@@ -1,0 +1,68 @@
+"""The workflow's own CSV files. Text that a spreadsheet would run is written with a leading quote."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from oncobench.files import atomic
+
+LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]
+BOX = ["x0", "y0", "x1", "y1"]
+PREDICTOR = "predictor:"
+TEXT_COLUMNS = {
+    *LEXICON,
+    *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline", "stamp"),
+    *("split", "reason", "excluded", "side", "view", "site", "density", "modality", "modalities"),
+    *("pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
+    *("cohort", "model", "other", "subset", "category", "tissue", "section"),
+}
+_FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
+
+
+def unquote(texts: pd.Series) -> pd.Series:
+    quoted = texts.str.startswith("'", na=False)
+    if not quoted.any():
+        return texts
+    return texts.map(lambda text: re.sub(f"^'(?={_FORMULA})", "", text), na_action="ignore")
+
+
+def _quote(value: object) -> object:
+    return f"'{value}" if isinstance(value, str) and re.match(_FORMULA, value) else value
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    safe = table.rename(columns=_quote)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        if safe[name].astype(str).str.match("['=@\t\r+-]").any():
+            safe[name] = safe[name].map(_quote)
+    with atomic(path) as scratch:
+        safe.to_csv(scratch, index=False)
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """Text columns stay text ("007", "NA") and are "" where empty; numbers are NaN where empty."""
+    header = pd.read_csv(path, nrows=0).columns
+    text = [name for name in header if name.partition("@")[0] in TEXT_COLUMNS]
+    table = pd.read_csv(
+        path,
+        dtype=dict.fromkeys(text, str),
+        keep_default_na=False,
+        na_values=defaultdict(list, {name: [""] for name in header if name not in text}),
+        low_memory=False,
+    )
+    for name in table.select_dtypes(include=["object", "string"]):
+        table[name] = unquote(table[name].astype("str"))
+    return table
+
+
+def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:
+    tables = [read_csv(path) for path in paths]
+    return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
+
+
+def predictors_of(table: pd.DataFrame) -> pd.DataFrame:
+    names = [name for name in table if name.startswith(PREDICTOR)]
+    return table[names].rename(columns=lambda name: name.removeprefix(PREDICTOR))

@@ -1,0 +1,4 @@
+from oncobench.job import run
+from oncobench.kidney.trained import predict
+
+run(snakemake, predict)

@@ -65,7 +65,7 @@ def predict(
     vectors = Scans.load(scans, read_description(folder / SELECTION)["settings"]["normal_tissue"])
     score: Scorer = partial(score_patients, folder, file, device, vectors)
     write_predictions(
-        averaged(score, read_description(folder)["folds"]) if borrowed else score,
+        averaged(score, range(read_description(folder)["folds"])) if borrowed else score,
         blinded,
         manifest,
         predictions,

@@ -12,7 +12,7 @@ import torch
 from oncobench.imaging.backbone import Backbone
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.maps import BACKBONE_FILE, FROZEN_STRIDE, Extractor, MapStore
-from oncobench.mammography.samples import Mammograms
+from oncobench.mammography.samples import CellSource, Mammograms
 from oncobench.mammography.store import ImageStore
 from oncobench.model_folder import read_description
 from oncobench.training.device import has_fast_bfloat16, pick_device
@@ -47,7 +47,7 @@ class Trained:
         return Extractor(backbone, self.size, self.device)
 
     def samples(
-        self, keys: Sequence[Any], pixels: Callable[[Any], np.ndarray], cached: MapStore | None = None
+        self, keys: Sequence[Any], pixels: Callable[[Any], np.ndarray], cached: CellSource | None = None
     ) -> Mammograms:
         if self.description["finetune"]:
             return Mammograms(keys, pixels, self.device)
@@ -73,5 +73,5 @@ def predict(
         model = trained.model(fold)
         return probabilities(model, trained.samples(rows.sample_id, store.__getitem__, cached)), float(model.threshold)
 
-    scorer: Scorer = averaged(score, trained.description["folds"]) if borrowed else score
+    scorer: Scorer = averaged(score, range(trained.description["folds"])) if borrowed else score
     write_predictions(scorer, blinded, manifest, predictions, validation)

@@ -71,7 +71,7 @@ def load_config(given: dict[str, Any]) -> Config:
     own = given.get("cohorts") or {}
     if not isinstance(own, dict) or not all(isinstance(keys or {}, dict) for keys in own.values()):
         raise config_error("cohorts", "this must map each cohort's name to its keys.")
-    written = _merge(BUILT_IN, {str(name): keys or {} for name, keys in own.items()})
+    written = merge(BUILT_IN, {str(name): keys or {} for name, keys in own.items()})
     keys = conform({**given, "cohorts": {name: _inherit(name, written, ()) for name in written}}, SCHEMA)
     cohorts: dict[str, Cohort] = {}
     waiting = list(keys["run"])
@@ -87,11 +87,11 @@ def load_config(given: dict[str, Any]) -> Config:
     return Config(keys | {"cohorts": {name: cohort.keys for name, cohort in cohorts.items()}}, cohorts)
 
 
-def _merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def merge(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in changes.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested else value
+        merged[key] = merge(base[key], value) if nested else value
     return merged
 
 
@@ -101,7 +101,7 @@ def _inherit(name: str, written: dict[str, Any], heirs: tuple[str, ...]) -> dict
         return dict(written[name])
     if not isinstance(parent, str) or parent not in written or parent in heirs:
         raise config_error(f"cohorts.{name}.like", f"'{parent}' is not another cohort. {suggest(parent, written)}")
-    return _merge(_inherit(parent, written, (*heirs, name)), written[name])
+    return merge(_inherit(parent, written, (*heirs, name)), written[name])
 
 
 def _check_name(name: str, where: str) -> None:

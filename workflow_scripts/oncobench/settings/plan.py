@@ -34,11 +34,10 @@ class Plan:
         self.token = cache(lambda dataset: input_token(Path(self.results, "stores", dataset, "inputs.json")))
 
     def cohort(self, wildcards: Wildcards) -> Cohort:
-        if "store" in wildcards.keys():  # noqa: SIM118 (wildcards are a list with names)
-            return self.stores[wildcards.store]
-        return (
-            self.datasets[wildcards.dataset] if "dataset" in wildcards.keys() else self.config.cohorts[wildcards.cohort]
-        )  # noqa: SIM118
+        named = dict(wildcards.items())
+        if "store" in named:
+            return self.stores[named["store"]]
+        return self.datasets[named["dataset"]] if "dataset" in named else self.config.cohorts[named["cohort"]]
 
     def entry(self, wildcards: Wildcards) -> Entry:
         return self.cohort(wildcards).entries[wildcards.model]
@@ -142,10 +141,9 @@ class Plan:
 
     def selection_settings(self, wildcards: Wildcards) -> dict[str, Any]:
         cohort = self.cohort(wildcards)
-        return cohort.pick("selection", "normal_tissue", "extraction") | {
-            "raw": cohort["protocol"] == "published",
-            "schedule": self._schedule(cohort),
-        }
+        codes = constant(module_file(self.source_module(wildcards)), "UNKNOWN_CODES", {}).get(cohort["protocol"], {})
+        derived = {"raw": cohort["protocol"] == "published", "schedule": self._schedule(cohort), "unknown_codes": codes}
+        return cohort.pick("selection", "normal_tissue", "extraction") | derived
 
     def reconstruction_spec(self, wildcards: Wildcards) -> dict[str, Any]:
         module = "oncobench.kidney.reconstruction"

@@ -1,6 +1,6 @@
 """Writing `predictions.csv` and `validation.csv`. Labels are joined only after scoring."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +27,11 @@ def write_predictions(score: Scorer, blinded: Path, manifest: Path, predictions:
     write_csv(table.loc[table.split == "test", COLUMNS], predictions)
 
 
-def averaged(score: Scorer, folds: int) -> Scorer:
+def averaged(score: Scorer, folds: Sequence[int]) -> Scorer:
     """For new patients, every fold's model has a say."""
 
     def mean_score(_fold: int, rows: pd.DataFrame) -> tuple[np.ndarray, float]:
-        scores, thresholds = zip(*(score(fold, rows) for fold in range(folds)), strict=True)
+        scores, thresholds = zip(*(score(fold, rows) for fold in folds), strict=True)
         return np.mean(scores, axis=0), float(np.mean(thresholds))
 
     return mean_score

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Two workers share two cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = os.getenv("ONCOBENCH_TEST_DATA")
+    if not folder:
+        pytest.skip("needs real data: set ONCOBENCH_TEST_DATA to the folder that docs/architecture.md describes")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def phantoms(tmp_path_factory):
+    from tests.stages import MammographyCohort
+
+    return MammographyCohort.generate(tmp_path_factory.mktemp("phantoms"), patients=200)
+
+
+@pytest.fixture(scope="session")
+def few_phantoms(tmp_path_factory):
+    from tests.stages import MammographyCohort
+
+    return MammographyCohort.generate(tmp_path_factory.mktemp("few"), patients=30)

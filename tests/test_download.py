@@ -1,0 +1,137 @@
+"""Downloads from a server on loopback, for the series that the bundled index names."""
+
+import hashlib
+import io
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, unquote, urlparse
+
+import numpy as np
+import pytest
+
+from oncobench.cohorts.download import datasets
+from oncobench.cohorts.download.idc import series_in
+from oncobench.cohorts.download.transfer import Remote, verify_object
+from oncobench.cohorts.phantoms.dicom import write_dicom
+from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc
+from oncobench.errors import InputError
+
+CONTENT = np.random.default_rng(0).bytes(300_000)
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        url, files = urlparse(self.path), self.server.files
+        path, query = unquote(url.path[1:]), parse_qs(url.query)
+        self.server.asked.append((path, self.headers["Range"]))
+        body = self.listing(path, query) if "prefix" in query else files.get(path)
+        if body is None:
+            return self.send_error(404)
+        start = int((self.headers["Range"] or "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body) - start))
+        self.end_headers()
+        return self.wfile.write(body[start : self.server.cuts.pop(path, None)])
+
+    def listing(self, bucket, query):
+        """One object a page."""
+        keys = sorted(key for key in self.server.files if key.startswith(bucket + query["prefix"][0]))
+        page = int(query.get("continuation-token", [0])[0])
+        body = self.server.files[keys[page]]
+        item = f'<Key>{keys[page].removeprefix(bucket)}</Key><Size>{len(body)}</Size><ETag>"{hashlib.md5(body).hexdigest()}"</ETag>'
+        more = f"<NextContinuationToken>{page + 1}</NextContinuationToken>" * (page + 1 < len(keys))
+        return f'<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><Contents>{item}</Contents>{more}</ListBucketResult>'.encode()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
+        running.files, running.cuts, running.asked = {}, {}, []
+        running.mirror = f"http://127.0.0.1:{running.server_port}"
+        threading.Thread(target=running.serve_forever, args=[0.01]).start()
+        yield running
+        running.shutdown()
+
+
+def download(server, source, root, patients=0):
+    options = {"mirror": server.mirror, "patients": patients, "raw_scans": False}
+    datasets.download_dataset(source, str(root), options, root.with_name("receipt.json"))
+
+
+def serve_tables(server, files):
+    server.files |= {f"{datasets.TCIA.removeprefix('https://')}/{file.name}": file.read_bytes() for file in files}
+
+
+def fetch(server, target):
+    Remote(server.mirror).fetch("https://host/file", target, lambda file: verify_object(file, len(CONTENT), hashlib.md5(CONTENT).hexdigest()))
+
+
+def test_a_broken_transfer_resumes(server, tmp_path):
+    server.files["host/file"], server.cuts["host/file"] = CONTENT, 200_000
+    fetch(server, tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == CONTENT
+    assert [bool(start) for _, start in server.asked] == [False, True]
+
+
+@pytest.mark.parametrize(("files", "message"), [({"host/file": CONTENT[::-1]}, "wrong content"), ({}, "404")])
+def test_wrong_content_is_never_kept(server, tmp_path, files, message):
+    server.files |= files
+    with pytest.raises(InputError, match=message):
+        fetch(server, tmp_path / "file")
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_error_page_is_not_taken_for_a_table(server, tmp_path):
+    server.files[f"{datasets.TCIA.removeprefix('https://')}/{cmmd.WORKBOOK}"] = b"<html>Try later</html>"
+    with pytest.raises(InputError, match="wrong content"):
+        download(server, "cmmd", tmp_path / "cmmd")
+
+
+def test_the_first_cmmd_patients_arrive_ready_to_read(server, real_data, tmp_path, capsys, monkeypatch):
+    serve_tables(server, [real_data / "cmmd" / cmmd.WORKBOOK])
+    for series in series_in("cmmd").query("PatientID <= 'D1-0003'").itertuples():
+        for view in ("CC", "MLO"):
+            write_dicom(tmp_path / "file", np.eye(4, dtype="u1"), PatientID=series.PatientID, ImageLaterality="R", ViewPosition=view, SOPInstanceUID=f"1.{series.Index}.{len(view)}")
+            server.files[f"s3.amazonaws.com/{series.aws_bucket}/{series.crdc_series_uuid}/{view}.dcm"] = (tmp_path / "file").read_bytes()
+    download(server, "cmmd", tmp_path / "cmmd", patients=2)
+    assert "2 series, 0.02 GB, licence CC BY 4.0" in capsys.readouterr().err
+    assert cmmd.read(tmp_path / "cmmd").samples.query("path != ''").patient_id.tolist() == ["D1-0001"] * 2 + ["D1-0002"] * 2
+    server.asked.clear()
+    download(server, "cmmd", tmp_path / "cmmd", patients=2)
+    assert server.asked == []
+    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1e9}))
+    with pytest.raises(InputError, match="needs 22.8 GB, but only 1.0 GB is free"):
+        download(server, "cmmd", tmp_path / "cmmd")
+
+
+def test_the_index_holds_every_cbis_series(server, real_data, tmp_path):
+    serve_tables(server, [real_data / "cbis-ddsm/tables" / name for name in cbis_ddsm.TABLES])
+    assert len(datasets.cbis_series(tmp_path, Remote(server.mirror), 0)) == 6775
+    assert datasets.cbis_series(tmp_path, Remote(server.mirror), 1).PatientID.str.contains("P_00001").tolist() == [True] * 4
+
+
+def test_the_mmist_release_and_the_raw_series_that_it_lists(server, real_data, tmp_path):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("site/index.html", "not part of the release")
+        for file in (real_data / "mmist-ccrcc").rglob("*.*"):
+            archive.write(file, f"site/datasets/ccRCC/Code/{file.relative_to(real_data / 'mmist-ccrcc')}")
+    server.files[datasets.MMIST_ARCHIVE.removeprefix("https://")] = packed.getvalue()
+    download(server, "mmist-ccrcc", tmp_path / "mmist")
+    assert len(mmist_ccrcc.read(tmp_path / "mmist", raw_scans=False).samples) == 618
+    assert not list(tmp_path.rglob("index.html"))
+    series = datasets.mmist_series(tmp_path / "mmist", 0)
+    assert series.Modality.value_counts()[["CT", "MR"]].tolist() == [736, 522]
+    ct = series[series.Modality == "CT"].iloc[0]
+    write_dicom(tmp_path / "mmist/any/folder/1.dcm", np.eye(4, dtype="u1"), PatientID=ct.PatientID, SeriesInstanceUID=ct.SeriesInstanceUID)
+    found = mmist_ccrcc.read(tmp_path / "mmist", raw_scans=True).parts.query("reason == ''")
+    assert found[["sample_id", "modality", "path"]].values.tolist() == [[ct.PatientID, "ct", str(tmp_path / "mmist/any/folder")]]
+
+
+def test_vindr_explains_how_to_get_access(server, tmp_path):
+    with pytest.raises(InputError, match="data use agreement"):
+        download(server, "vindr-mammo", tmp_path / "vindr")

@@ -1,0 +1,100 @@
+"""What each public dataset consists of. `patients` above 0 takes only the first so many."""
+
+import zipfile
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import pandas as pd
+
+from oncobench.cohorts.download.idc import announce, fetch_series, series_in
+from oncobench.cohorts.download.transfer import Remote
+from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc, vindr_mammo
+from oncobench.errors import InputError
+from oncobench.files import atomic, require_space, write_json
+from oncobench.user_table import read_table
+from oncobench.watch import tree
+
+TCIA = "https://www.cancerimagingarchive.net/wp-content/uploads"
+CBIS_ROWS = dict(zip(cbis_ddsm.TABLES, [1318, 378, 1546, 326], strict=True))
+CMMD_ROWS = 1872
+MMIST_ARCHIVE = "https://codeload.github.com/Multi-Modal-IST/multi-modal-ist.github.io/zip/c5c9a6359f93aadf1590faaf77a08f66a5528853"
+MMIST_FOLDER = ("datasets", "ccRCC", "Code")
+
+
+def download_dataset(source: str, path: str, options: dict[str, Any], receipt: Path) -> None:
+    root, remote, patients = Path(path), Remote(options["mirror"]), options["patients"]
+    if source == "cbis-ddsm":
+        fetch_series(cbis_series(root, remote, patients), root, remote)
+    elif source == "cmmd":
+        fetch_series(cmmd_series(root, remote, patients), root, remote)
+    elif source == "mmist-ccrcc":
+        fetch_mmist_release(root, remote)
+        if options["raw_scans"]:
+            fetch_series(mmist_series(root, patients), root, remote)
+    elif not any(file.suffix == ".zip" or file.name == vindr_mammo.BREASTS for file in tree(root)):
+        raise InputError(f"{vindr_mammo.ACCESS} {root}.")
+    write_json({"source": source, **options}, receipt)
+
+
+def _of_first(table: pd.DataFrame, column: str, patients: int) -> pd.DataFrame:
+    return table[table[column].isin(sorted(set(table[column]))[: patients or None])]
+
+
+def _verify_table(file: Path, column: str, rows: int) -> None:
+    """By content, since the same table circulates in more than one byte size."""
+    if (found := len(read_table(file, [column]).cells)) != rows:
+        raise InputError(f"it has {found} rows instead of {rows}")
+
+
+def cbis_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
+    for name, rows in CBIS_ROWS.items():
+        remote.fetch(f"{TCIA}/{name}", root / name, partial(_verify_table, column="pathology", rows=rows))
+    lesions = _of_first(cbis_ddsm.read_lesions([root / name for name in CBIS_ROWS], root), "patient_id", patients)
+    index = series_in("cbis_ddsm")
+    return index[index.SeriesInstanceUID.isin(lesions[list(cbis_ddsm.SERIES)].stack())]
+
+
+def cmmd_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
+    remote.fetch(f"{TCIA}/{cmmd.WORKBOOK}", root / cmmd.WORKBOOK, partial(_verify_table, column="id1", rows=CMMD_ROWS))
+    return _of_first(series_in("cmmd"), "PatientID", patients)
+
+
+def _release_members(archive: zipfile.ZipFile) -> dict[str, PurePosixPath]:
+    paths = {name: PurePosixPath(name).parts for name in archive.namelist() if not name.endswith("/")}
+    return {name: PurePosixPath(*parts[4:]) for name, parts in paths.items() if parts[1:4] == MMIST_FOLDER and ".." not in parts}
+
+
+def _verify_release(file: Path) -> None:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            whole = archive.testzip() is None and PurePosixPath(mmist_ccrcc.CLINICAL) in _release_members(archive).values()
+    except zipfile.BadZipFile:
+        whole = False
+    if not whole:
+        raise InputError("it is not an intact zip of the release")
+
+
+def fetch_mmist_release(root: Path, remote: Remote) -> None:
+    announce("MMIST-ccRCC tables and vectors: 14 MB, from a repository under GPL-3.0. Cite Mota et al. 2024.")
+    if (root / mmist_ccrcc.CLINICAL).exists():
+        return
+    require_space(root, 1e9, "the download")
+    packed = root / ".release.zip"
+    remote.fetch(MMIST_ARCHIVE, packed, _verify_release)
+    with zipfile.ZipFile(packed) as archive:
+        # The main table comes last, so its presence says that all else is there.
+        for name, relative in sorted(_release_members(archive).items(), key=lambda item: item[1].name == mmist_ccrcc.CLINICAL):
+            if not (root / relative).exists():
+                with atomic(root / relative) as scratch:
+                    scratch.write_bytes(archive.read(name))
+    packed.unlink()
+
+
+def mmist_series(root: Path, patients: int) -> pd.DataFrame:
+    """The listed CT and MR series, and the patients' slides."""
+    scans = mmist_ccrcc.read(root, raw_scans=False).parts
+    scans = _of_first(mmist_ccrcc.listed_scans(tree(root), root).merge(scans.scan_id), "sample_id", patients)
+    index = series_in("tcga_kirc", "cptac_ccrcc")
+    listed = (index.PatientID + "/" + index.SeriesInstanceUID.str[-5:]).isin(scans.raw_key) & index.Modality.isin(["CT", "MR"])
+    return index[listed | ((index.Modality == "SM") & index.PatientID.isin(scans.sample_id))]

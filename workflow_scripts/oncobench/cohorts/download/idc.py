@@ -1,0 +1,53 @@
+"""DICOM series from the NCI Imaging Data Commons, found in the index that idc-index bundles."""
+
+import logging
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import idc_index_data
+import pandas as pd
+from tqdm import tqdm
+
+from oncobench.cohorts.download.transfer import Remote, verify_object
+from oncobench.errors import InputError
+from oncobench.files import require_space
+
+COLUMNS = ["collection_id", "PatientID", "SeriesInstanceUID", "Modality", "license_short_name", "aws_bucket", "crdc_series_uuid", "series_size_MB"]
+CONNECTIONS = 8
+COMPLETE = ".complete"
+
+
+def announce(message: str) -> None:
+    logging.info(message)
+    print(message, file=sys.stderr)
+
+
+def series_in(*collections: str) -> pd.DataFrame:
+    return pd.read_parquet(idc_index_data.IDC_INDEX_PARQUET_FILEPATH, columns=COLUMNS, filters=[("collection_id", "in", collections)])
+
+
+def fetch_series(series: pd.DataFrame, root: Path, remote: Remote) -> None:
+    folders = [root / row.collection_id / row.PatientID / row.SeriesInstanceUID for row in series.itertuples()]
+    series = series.assign(folder=folders)
+    waiting = series[[not (folder / COMPLETE).exists() for folder in folders]] if folders else series
+    announce(
+        f"{len(series):,} series, {series.series_size_MB.sum() / 1000:,.2f} GB, licence "
+        f"{' and '.join(sorted(set(series.license_short_name)))}. {len(waiting):,} are still to fetch into {root}."
+    )
+    require_space(root, 1e6 * waiting.series_size_MB.sum(), "the download")
+    with ThreadPoolExecutor(CONNECTIONS) as pool:
+        for _ in tqdm(pool.map(partial(_fetch_one, remote), waiting.itertuples()), total=len(waiting), unit="series", disable=None):
+            pass
+
+
+def _fetch_one(remote: Remote, series: Any) -> None:
+    bucket = f"https://s3.amazonaws.com/{series.aws_bucket}"
+    objects = list(remote.list_bucket(bucket, f"{series.crdc_series_uuid}/"))
+    if not objects:
+        raise InputError(f"{bucket} no longer holds the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data.")
+    for key, size, tag in objects:
+        remote.fetch(f"{bucket}/{key}", series.folder / PurePosixPath(key).name, partial(verify_object, size=size, tag=tag))
+    (series.folder / COMPLETE).touch()

@@ -1,0 +1,1 @@
+"""The subcommands of `oncobench`. Each is imported only when it is called."""

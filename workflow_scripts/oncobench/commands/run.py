@@ -1,0 +1,21 @@
+"""`oncobench run`."""
+
+import os
+import sys
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+# A wheel carries the workflow inside the package; a checkout has it two folders up.
+WORKFLOW = PACKAGE / "workflow" if (PACKAGE / "workflow").is_dir() else PACKAGE.parents[1]
+
+
+def run(arguments: list[str]) -> None:
+    arguments = list(arguments)
+    if "--profile" in arguments[:-1]:
+        position = arguments.index("--profile") + 1
+        packaged = WORKFLOW / "profiles" / Path(arguments[position]).name
+        if packaged.is_dir() and not Path(arguments[position]).exists():
+            arguments[position] = str(packaged)
+    elif not any(argument.startswith(("--cores", "-c", "--jobs", "-j", "--profile")) for argument in arguments):
+        arguments = ["--cores", "all", *arguments]
+    os.execv(sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *arguments])

@@ -1,0 +1,158 @@
+"""The report's tables. Each is also saved as CSV and LaTeX."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from oncobench.files import write_text
+from oncobench.report.results import CohortResults
+from oncobench.tables import read_csvs, write_csv
+
+NAMES = {"auc": "AUC", "f1": "F1", "bacc": "Balanced accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity", "iou1": "IoU 1"}
+OVERLAPS = {f"{kind.lower()}{suffix}": f"{kind} {suffix.strip('_')}" for kind in ("IoU", "DSC") for suffix in ("1", "10", "_all")}
+COHERENCE = {
+    "relevance": "Relevance", "test_relevance": "Relevance on test", "specialization": "Specialization: type",
+    "specialization_shape": "shape", "specialization_margin": "margin", "specialization_morphology": "morphology", "specialization_distribution": "distribution",
+    "uniqueness": "Uniqueness", "coverage": "Coverage", "class_specific": "Class-specific",
+}
+COMPACTNESS = {
+    "active_prototypes": "Active prototypes", "local_positive": "For, per image", "local_negative": "Against, per image",
+    "prototypes_per_decision": "Making up 90% of a decision", "sparsity": "Sparsity", "abstention": "Abstentions",
+}
+FAITHFULNESS = {
+    "deletion": "Drop, top patches removed", "random_deletion": "Drop, random patches removed", "faithfulness": "Difference",
+    "stability": "Stability", "seed_agreement": "Agreement between seeds",
+}
+LEVEL = 0.05
+UNDECIDED = "cannot be told apart"
+
+
+@dataclass
+class Table:
+    """A cell's later lines are its small print."""
+
+    name: str
+    heading: str
+    note: str
+    cells: pd.DataFrame
+
+    def save(self, folder: Path, cohort: CohortResults) -> None:
+        flat = self.cells.replace("\n", " ", regex=True)
+        write_csv(flat.assign(Cohort=cohort.title), folder / f"{cohort.name}-{self.name}.csv")
+        style = flat.style.hide().format(_latex).format_index(_latex, axis=1)
+        write_text(style.to_latex(hrules=True, caption=_latex(f"{self.heading}: {cohort.title}.")), folder / f"{cohort.name}-{self.name}.tex")
+
+
+def _latex(text: object) -> str:
+    special = {mark: "\\" + mark for mark in "&%$#_{}"} | {"±": r"$\pm$", "×": r"$\times$", "–": "--", "[": "{[}", "]": "{]}"}
+    named = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+    return str(text).translate(str.maketrans(special | {mark: rf"\text{name}{{}}" for mark, name in named.items()}))
+
+
+def estimate(row: Any) -> str:
+    if row is None:
+        return ""
+    digits = 3 if abs(row.mean) < 2 else 1
+    spread = "" if pd.isna(row.sd) else f" ± {row.sd:.{digits}f}"
+    bounds = "" if pd.isna(row.ci_low) else f"\n({row.ci_low:.3f} to {row.ci_high:.3f})"
+    return f"{row.mean:.{digits}f}{spread}{bounds}"
+
+
+def _by_model(cohort: CohortResults, metrics: dict[str, str], subset: str = "all", chance: bool = False) -> pd.DataFrame:
+    def cell(model: str, metric: str) -> str:
+        random = chance and cohort.row(model, f"random_{metric}")
+        return estimate(cohort.row(model, metric, subset)) + (f"\nrandom {random.mean:.3f}" if random else "")
+
+    cells = pd.DataFrame([[cell(model, metric) for metric in metrics] for model in cohort.models], list(cohort.models), list(metrics.values()))
+    cells = cells.loc[(cells != "").any(axis=1), (cells != "").any()]
+    cells.insert(0, "Model", [cohort.label(model) for model in cells.index])
+    return cells
+
+
+def _size(row: Any) -> str:
+    return f"{row.positives:,} of {row.n:,}\n({row.positives / row.n:.0%})" if row else ""
+
+
+def classification(cohort: CohortResults, subset: str, published: pd.DataFrame) -> pd.DataFrame:
+    cells = _by_model(cohort, {name: text for name, text in NAMES.items() if name != "iou1"}, subset)
+    sizes = [cohort.row(model, "brier", subset) for model in cells.index]
+    cells.insert(1, "Positive", [_size(row) for row in sizes])
+    figures = {row.model: f"{row.value:.3f} {NAMES.get(row.metric, row.metric).replace('Bal', 'bal')}\n{row.reference}" for row in published.itertuples()}
+    if any(model in figures for model in cells.index):
+        cells["Published"] = [figures.get(model, "") for model in cells.index]
+    whole = max(sizes, key=lambda row: row.n)
+    baseline = {"AUC": 0.5, "F1": 2 * whole.positives / (whole.n + whole.positives), "Balanced accuracy": 0.5, "Sensitivity": 1, "Specificity": 0}
+    cells.loc[""] = {"Model": "always positive", "Positive": _size(whole)} | {name: f"{value:.3f}" for name, value in baseline.items() if name in cells}
+    return cells.fillna("")
+
+
+def headline(cohort: CohortResults, published: pd.DataFrame) -> Table:
+    note = "Mean ± standard deviation over seeds, and a 95% interval from resampling patients. An empty cell is undefined."
+    if cohort.keys["source"] == "mmist-ccrcc":
+        note += " The published figures come from the epoch that did best on the test patients, so they are optimistic."
+    return Table("results", "Results on the test set", note, classification(cohort, "all", published))
+
+
+def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]:
+    subsets = list(dict.fromkeys(cohort.summary.subset))
+    for subset, heading, note in [
+        ("lesions", "Malignant against benign lesions", "Normal images are left out, so finding a lesion is not enough."),
+        ("per breast", "Per breast", "A breast scores the mean of its views."),
+        ("per exam", "Per exam", "An exam scores its more suspicious breast."),
+        ("kept under strict", "Without the samples that strict leaves out", "The same predictions, on fewer test samples."),
+    ]:
+        if subset in subsets:
+            yield Table(subset.replace(" ", "-"), heading, note, classification(cohort, subset, pd.DataFrame()))
+    operating = {"sensitivity_at_fixed": "Sensitivity", "specificity_at_fixed": "Specificity reached", "average_precision": "Average precision", "brier": "Brier score"}
+    yield Table("operating-point", f"At a specificity of {specificity:.0%}", "The threshold was fixed on validation samples.", _by_model(cohort, operating))
+    optimistic = {"bacc": "Epoch chosen on validation", "bacc_best_test_epoch": "Epoch chosen on test (optimistic)"}
+    if "bacc_best_test_epoch" in set(cohort.summary.metric):
+        yield Table("best-test-epoch", "The authors' selection rule", "Balanced accuracy. Choosing on the test set overstates a model.", _by_model(cohort, optimistic))
+    yield Table("subgroups", "Subgroups", "AUC. Small groups say little: mind the intervals.", _subgroups(cohort, subsets))
+    yield Table("comparisons", "Paired comparisons", "On the same resamples of patients; p is Holm-corrected within each metric.", _comparisons(cohort))
+    if cohort.reconstruction_errors:
+        note = "Mean squared error on test patients' real vectors, each hidden in turn. Lower is better."
+        yield Table("reconstruction", "Filling in a missing modality", note, _reconstruction(cohort))
+
+
+def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
+    ranked_by = "true" if cohort.keys["protocol"] == "published" else "predicted"
+    note = f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, beside as many random patches on tissue."
+    yield Table("localisation", "Localisation of each image's best-matched lesion", note, _by_model(cohort, OVERLAPS | {"pointing": "Pointing game"}, chance=True))
+    for name, heading, pattern in (("every-lesion", "Localisation, averaged over each image's lesions", "{}_mean"), ("masks", "Localisation against pixel masks", "mask_{}")):
+        yield Table(name, heading, note, _by_model(cohort, {pattern.format(key): text for key, text in OVERLAPS.items()}, chance=True))
+    note = (
+        f"The drop is in the predicted class's probability, on up to {cohort.keys['faithfulness_images']} test images per seed, malignant first. "
+        "Stability and agreement are the IoU of the top patch with itself after a small shift and noise, and under another seed."
+    )
+    yield Table("faithfulness", "Faithfulness", note, _by_model(cohort, FAITHFULNESS))
+    yield Table("coherence", "Prototype quality (PEF-Coh)", "From each prototype's ten nearest training images.", _by_model(cohort, COHERENCE))
+    yield Table("compactness", "Compactness", "How much there is to read.", _by_model(cohort, COMPACTNESS))
+
+
+def _subgroups(cohort: CohortResults, subsets: list[str]) -> pd.DataFrame:
+    groups = [subset for subset in subsets if ": " in subset or subset.startswith("has ")]
+    sizes = [max(filter(None, (cohort.row(model, "brier", group) for model in cohort.models)), key=lambda row: row.n) for group in groups]
+    scores = {model: [estimate(cohort.row(model, "auc", group)) for group in groups] for model in cohort.models}
+    return pd.DataFrame({"Subgroup": groups, "Positive": map(_size, sizes), **scores})
+
+
+def _comparisons(cohort: CohortResults) -> pd.DataFrame:
+    def cell(row: Any) -> str:
+        verdict = f"{row.model if row.difference > 0 else row.other} is better" if row.p_holm < LEVEL else UNDECIDED
+        return f"{verdict}\n{row.difference:+.3f} ({row.ci_low:+.3f} to {row.ci_high:+.3f}), p = {row.p_holm:.2g}"
+
+    pairs: dict[str, dict[str, str]] = {}
+    for row in cohort.comparisons.itertuples():
+        pair = f"{row.model} against {row.other}"
+        pairs.setdefault(pair, {"Models": pair})[NAMES[row.metric]] = cell(row)
+    return pd.DataFrame(pairs.values()).fillna("")
+
+
+def _reconstruction(cohort: CohortResults) -> pd.DataFrame:
+    errors = read_csvs(map(Path, cohort.reconstruction_errors)).groupby("modality").mean()
+    scores = {f"Filled by {how}": errors[how].map("{:.4g}".format) for how in ("reconstruction", "mean", "zero")}
+    return pd.DataFrame({"Modality": errors.index, "Patients": errors.n.map("{:.0f}".format), **scores})

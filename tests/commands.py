@@ -13,7 +13,9 @@ BIN = Path(sys.executable).parent
 
 
 def call(*command, cwd, ok=True, env=None):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=env, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    )
     assert (done.returncode == 0) == ok, done.stdout[-6000:]
     return done.stdout
 

@@ -36,13 +36,17 @@ class Cohort:
         self.listed = self.folder / "listed.csv"
         shard = self.folder / "shard0/inspected.csv", self.folder / "shard0/parts.csv"
         protocol = self.settings["protocol"]
-        index_dataset(SOURCES[self.keys["source"]][1], str(path), self.settings.source_options, "", self.samples, self.listed)
+        index_dataset(
+            SOURCES[self.keys["source"]][1], str(path), self.settings.source_options, "", self.samples, self.listed
+        )
         write_manifest(self.samples, self.listed, protocol, self.manifest)
         self.preprocess(*shard)
         gather_shards([shard[0]], [shard[1]], self.inspected, self.parts)
         rules = self.settings.pick("protocol", "folds", "split_seed", "test_share", "validation_share")
         write_splits(self.manifest, self.inspected, rules, self.splits)
-        write_audit(self.manifest, self.inspected, self.parts, self.splits, protocol, self.settings["accept"], self.audit)
+        write_audit(
+            self.manifest, self.inspected, self.parts, self.splits, protocol, self.settings["accept"], self.audit
+        )
 
     def configured(self, **more):
         return load_config({"run": "test", "cohorts": {"test": self.keys | more}}).cohorts["test"]
@@ -92,7 +96,18 @@ class MammographyCohort(Cohort):
     def explain(self, run, images=0):
         """The mean of every measure."""
         evidence = run / "evidence.npz", run / "faithfulness.csv"
-        explain(run / "model/finished.json", self.blinded, self.manifest, self.inspected, self.maps, "", 8, images, "cpu", *evidence)
+        explain(
+            run / "model/finished.json",
+            self.blinded,
+            self.manifest,
+            self.inspected,
+            self.maps,
+            "",
+            8,
+            images,
+            "cpu",
+            *evidence,
+        )
         outputs = [run / f"{name}.csv" for name in ("patches", "prototypes", "image_scores", "model_scores")]
         score_explanations(*evidence, self.manifest, self.inspected, "strict", 8, *outputs)
         return read_csv(outputs[2]).drop(columns="sample_id").mean().to_dict() | dict(read_csv(outputs[3]).to_numpy())
@@ -107,7 +122,17 @@ class KidneyCohort(Cohort):
     def extract(self, **weights):
         self.encoders, self.scans = self.folder / "encoders.json", [self.folder / "vectors.csv"]
         prepare_encoders(self.inspected, self.settings["extraction"], weights, str(self.folder), self.encoders)
-        extract_vectors(self.inspected, self.encoders, 0, self.settings["extraction"], "cpu", 1, "", self.scans[0], self.folder / "vectors.npy")
+        extract_vectors(
+            self.inspected,
+            self.encoders,
+            0,
+            self.settings["extraction"],
+            "cpu",
+            1,
+            "",
+            self.scans[0],
+            self.folder / "vectors.npy",
+        )
         return self
 
     def plan(self, model, seed=8, **params):
@@ -115,9 +140,15 @@ class KidneyCohort(Cohort):
         spec, stages = self.spec(model, params), [self.folder / "selection/model/finished.json"]
         published = self.settings["protocol"] == "published"
         settings = self.settings.pick("selection", "normal_tissue", "extraction") | {"raw": published, "schedule": 0.1}
-        train_run(pipeline.plan_selection(self.blinded, self.scans, self.encoders, settings, seed, "cpu", ""), stages[0])
+        train_run(
+            pipeline.plan_selection(self.blinded, self.scans, self.encoders, settings, seed, "cpu", ""), stages[0]
+        )
         if spec["settings"]["fill"] == "reconstruction":
-            rebuilding = {"module": "oncobench.kidney.reconstruction", "file": "", "settings": RECONSTRUCTION | {"schedule": 0.04}}
+            rebuilding = {
+                "module": "oncobench.kidney.reconstruction",
+                "file": "",
+                "settings": RECONSTRUCTION | {"schedule": 0.04},
+            }
             receipt = self.folder / "reconstruction/model/finished.json"
             train_run(pipeline.plan_run(self.blinded, self.scans, stages, rebuilding, seed, False, "cpu", ""), receipt)
             stages.append(receipt)

@@ -49,7 +49,15 @@ def test_a_twin_follows_its_cohort_and_shares_its_store():
     assert (published.path, published["protocol"], published.store) == ("data/elsewhere", "published", strict.store)
 
 
-@pytest.mark.parametrize("file", [*ROOT.glob("configs/*.yaml"), ROOT / "config.yaml", ROOT / "workflow_scripts/oncobench/commands/starter/config.yaml"], ids=str)
+@pytest.mark.parametrize(
+    "file",
+    [
+        *ROOT.glob("configs/*.yaml"),
+        ROOT / "config.yaml",
+        ROOT / "workflow_scripts/oncobench/commands/starter/config.yaml",
+    ],
+    ids=str,
+)
 def test_the_shipped_configs_are_valid(file):
     given = yaml.safe_load(file.read_text())
     assert load_config(given | {"run": list(given.get("cohorts") or given["run"])}).run
@@ -80,9 +88,18 @@ def test_the_digest_follows_code_and_imports_but_not_comments(tmp_path):
 
 
 def test_the_environments_pin_what_the_lock_file_does():
-    locked = {(package["name"], package["version"]) for package in tomllib.loads((ROOT / "uv.lock").read_text())["package"]}
-    pinned = {tuple(line.split("==")) for file in ROOT.glob("envs/*.yaml") for line in yaml.safe_load(file.read_text())["dependencies"][-1]["pip"]}
-    declared = {re.match(r"[\w-]+", line)[0] for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]}
+    locked = {
+        (package["name"], package["version"]) for package in tomllib.loads((ROOT / "uv.lock").read_text())["package"]
+    }
+    pinned = {
+        tuple(line.split("=="))
+        for file in ROOT.glob("envs/*.yaml")
+        for line in yaml.safe_load(file.read_text())["dependencies"][-1]["pip"]
+    }
+    declared = {
+        re.match(r"[\w-]+", line)[0]
+        for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    }
     launcher = {"snakemake", "snakemake-executor-plugin-slurm", "pyyaml", "jsonschema"}
     assert pinned <= locked
     assert {name for name, _ in pinned} == declared - launcher

@@ -67,7 +67,9 @@ def serve_tables(server, files):
 
 
 def fetch(server, target):
-    Remote(server.mirror).fetch("https://host/file", target, lambda file: verify_object(file, len(CONTENT), hashlib.md5(CONTENT).hexdigest()))
+    Remote(server.mirror).fetch(
+        "https://host/file", target, lambda file: verify_object(file, len(CONTENT), hashlib.md5(CONTENT).hexdigest())
+    )
 
 
 def test_a_broken_transfer_resumes(server, tmp_path):
@@ -95,11 +97,23 @@ def test_the_first_cmmd_patients_arrive_ready_to_read(server, real_data, tmp_pat
     serve_tables(server, [real_data / "cmmd" / cmmd.WORKBOOK])
     for series in series_in("cmmd").query("PatientID <= 'D1-0003'").itertuples():
         for view in ("CC", "MLO"):
-            write_dicom(tmp_path / "file", np.eye(4, dtype="u1"), PatientID=series.PatientID, ImageLaterality="R", ViewPosition=view, SOPInstanceUID=f"1.{series.Index}.{len(view)}")
-            server.files[f"s3.amazonaws.com/{series.aws_bucket}/{series.crdc_series_uuid}/{view}.dcm"] = (tmp_path / "file").read_bytes()
+            write_dicom(
+                tmp_path / "file",
+                np.eye(4, dtype="u1"),
+                PatientID=series.PatientID,
+                ImageLaterality="R",
+                ViewPosition=view,
+                SOPInstanceUID=f"1.{series.Index}.{len(view)}",
+            )
+            server.files[f"s3.amazonaws.com/{series.aws_bucket}/{series.crdc_series_uuid}/{view}.dcm"] = (
+                tmp_path / "file"
+            ).read_bytes()
     download(server, "cmmd", tmp_path / "cmmd", patients=2)
     assert "2 series, 0.02 GB, licence CC BY 4.0" in capsys.readouterr().err
-    assert cmmd.read(tmp_path / "cmmd").samples.query("path != ''").patient_id.tolist() == ["D1-0001"] * 2 + ["D1-0002"] * 2
+    assert (
+        cmmd.read(tmp_path / "cmmd").samples.query("path != ''").patient_id.tolist()
+        == ["D1-0001"] * 2 + ["D1-0002"] * 2
+    )
     server.asked.clear()
     download(server, "cmmd", tmp_path / "cmmd", patients=2)
     assert server.asked == []
@@ -111,7 +125,10 @@ def test_the_first_cmmd_patients_arrive_ready_to_read(server, real_data, tmp_pat
 def test_the_index_holds_every_cbis_series(server, real_data, tmp_path):
     serve_tables(server, [real_data / "cbis-ddsm/tables" / name for name in cbis_ddsm.TABLES])
     assert len(datasets.cbis_series(tmp_path, Remote(server.mirror), 0)) == 6775
-    assert datasets.cbis_series(tmp_path, Remote(server.mirror), 1).PatientID.str.contains("P_00001").tolist() == [True] * 4
+    assert (
+        datasets.cbis_series(tmp_path, Remote(server.mirror), 1).PatientID.str.contains("P_00001").tolist()
+        == [True] * 4
+    )
 
 
 def test_the_mmist_release_and_the_raw_series_that_it_lists(server, real_data, tmp_path):
@@ -127,9 +144,16 @@ def test_the_mmist_release_and_the_raw_series_that_it_lists(server, real_data, t
     series = datasets.mmist_series(tmp_path / "mmist", 0)
     assert series.Modality.value_counts()[["CT", "MR"]].tolist() == [736, 522]
     ct = series[series.Modality == "CT"].iloc[0]
-    write_dicom(tmp_path / "mmist/any/folder/1.dcm", np.eye(4, dtype="u1"), PatientID=ct.PatientID, SeriesInstanceUID=ct.SeriesInstanceUID)
+    write_dicom(
+        tmp_path / "mmist/any/folder/1.dcm",
+        np.eye(4, dtype="u1"),
+        PatientID=ct.PatientID,
+        SeriesInstanceUID=ct.SeriesInstanceUID,
+    )
     found = mmist_ccrcc.read(tmp_path / "mmist", raw_scans=True).parts.query("reason == ''")
-    assert found[["sample_id", "modality", "path"]].values.tolist() == [[ct.PatientID, "ct", str(tmp_path / "mmist/any/folder")]]
+    assert found[["sample_id", "modality", "path"]].values.tolist() == [
+        [ct.PatientID, "ct", str(tmp_path / "mmist/any/folder")]
+    ]
 
 
 def test_vindr_explains_how_to_get_access(server, tmp_path):

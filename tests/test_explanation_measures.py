@@ -15,11 +15,18 @@ PATCHES = np.array([[150, 150, 280, 280], [400, 665, 530, 795], [90, 90, 220, 22
 
 @pytest.mark.parametrize(
     ("count", "expected"),
-    [(1, [0.102459, 0.051230, 0.185874, 0.092937]), (2, [0.333333, 0.217896, 0.5, 0.342937]), (3, [0.591716, 0.462525, 0.743494, 0.621747]), (0, [0] * 4)],
+    [
+        (1, [0.102459, 0.051230, 0.185874, 0.092937]),
+        (2, [0.333333, 0.217896, 0.5, 0.342937]),
+        (3, [0.591716, 0.462525, 0.743494, 0.621747]),
+        (0, [0] * 4),
+    ],
 )
 def test_the_worked_overlap_example(count, expected):
     scores = localisation.score_patches(PATCHES[None, :count], LESIONS)
-    assert [scores[name] for name in ("iou_all", "iou_all_mean", "dsc10", "dsc10_mean")] == pytest.approx(expected, abs=1e-6)
+    assert [scores[name] for name in ("iou_all", "iou_all_mean", "dsc10", "dsc10_mean")] == pytest.approx(
+        expected, abs=1e-6
+    )
     assert scores["iou1"] == pytest.approx(25 / 244 if count else 0)
 
 
@@ -53,15 +60,31 @@ def test_the_worked_pef_coh_example():
     }
     rows = [[*words, label, 0] for words, *counts in kinds.values() for label in np.repeat([0, 1], counts)]
     lesions = pd.DataFrame(rows, columns=[*LEXICON, "label", "x0"])
-    hits = [[dict(zip(LEXICON, kinds[kind][0], strict=True)) if kind != "-" else None for kind in top] for top in ("aae-", "b---", "ccd-", "d---", "aaaa", "----", "aaaa")]
+    hits = [
+        [dict(zip(LEXICON, kinds[kind][0], strict=True)) if kind != "-" else None for kind in top]
+        for top in ("aae-", "b---", "ccd-", "d---", "aaaa", "----", "aaaa")
+    ]
     weights = np.array([[1, 0.5, 0, 0.7, 0.3, 0, 0], [0, 0.2, 2, 0, 0, 0.4, 0]])
-    expected = {"relevance": 5 / 6, "uniqueness": 4 / 5, "coverage": 2 / 3, "class_specific": 3 / 4, "specialization": 3 / 5}
+    expected = {
+        "relevance": 5 / 6,
+        "uniqueness": 4 / 5,
+        "coverage": 2 / 3,
+        "class_specific": 3 / 4,
+        "specialization": 3 / 5,
+    }
     finer = {"type": 3 / 5, "shape": 2 / 3, "margin": 7 / 12, "morphology": 3 / 8, "distribution": 3 / 8}
     found = coherence(describe_prototypes(hits, weights, lesions), lesions)
-    assert found == pytest.approx(expected | {f"specialization_{name}": value for name, value in finer.items()}, abs=1e-12)
+    assert found == pytest.approx(
+        expected | {f"specialization_{name}": value for name, value in finer.items()}, abs=1e-12
+    )
     scores = np.array([0.9, 0.5, 0, 0.8, 0.2, 0.6, 1])
     compact = compactness(scores[None], weights, np.array([1]))
-    assert [compact[name] for name in ("active_prototypes", "sparsity", "local_positive", "local_negative")] == [6, 0.5, 2, 0]
+    assert [compact[name] for name in ("active_prototypes", "sparsity", "local_positive", "local_negative")] == [
+        6,
+        0.5,
+        2,
+        0,
+    ]
     assert rank_patches(scores, weights[1]).tolist() == [5, 1]
     assert holds_centre(np.array([[150, 150, 280, 280], [151, 151, 281, 281]]), LESIONS[0]).tolist() == [True, False]
 
@@ -86,6 +109,9 @@ def test_faithfulness_tells_a_true_explanation_from_a_misplaced_one():
 
         return explain
 
-    true, misplaced = (measure_faithfulness(explain, image, 1, *explain(image, 1), np.random.default_rng(0)) for explain in map(explainer, (0, 200)))
+    true, misplaced = (
+        measure_faithfulness(explain, image, 1, *explain(image, 1), np.random.default_rng(0))
+        for explain in map(explainer, (0, 200))
+    )
     assert true["faithfulness"] > 0.5 and true["stability"] == 1
     assert misplaced["faithfulness"] == 0

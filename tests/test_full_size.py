@@ -11,7 +11,9 @@ from tests.stages import MammographyCohort
 
 @pytest.fixture(scope="module")
 def cohort(few_phantoms, tmp_path_factory):
-    return MammographyCohort(tmp_path_factory.mktemp("full"), few_phantoms.path, image_size=[1536, 768], params={"pretrained": False})
+    return MammographyCohort(
+        tmp_path_factory.mktemp("full"), few_phantoms.path, image_size=[1536, 768], params={"pretrained": False}
+    )
 
 
 @pytest.mark.parametrize("name", MODELS["mammography"])
@@ -19,7 +21,10 @@ def test_a_training_step_and_an_evaluation(cohort, name, monkeypatch):
     monkeypatch.setattr("oncobench.imaging.backbone.PIXELS_WORTH_COMPILING", {"cpu": np.inf})
     model, data = cohort.plan(name, checkpointing="never").build(0)
     trainer = Trainer(model, data, (0,), name)
-    phase = max((phase for phase in model.phases(data) if not phase.digest), key=lambda phase: sum(len(group.parameters()) for group in phase.groups))
+    phase = max(
+        (phase for phase in model.phases(data) if not phase.digest),
+        key=lambda phase: sum(len(group.parameters()) for group in phase.groups),
+    )
     first_layer = next(model.encoder.parameters())
     before = first_layer.detach().clone()
     assert np.isfinite(trainer.run_steps(phase, data.train, trainer.enter(phase, starting=False)[1], [np.arange(1)]))

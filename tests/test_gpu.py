@@ -20,7 +20,9 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a G
 @pytest.mark.parametrize("name", MODELS["mammography"])
 def test_a_model_learns_on_the_gpu_and_scores_alike_on_the_cpu(phantoms, tmp_path, name, precision):
     on_cpu = phantoms.plan(name).build(0)[1].validation
-    run = plan_run(phantoms.blinded, phantoms.inspected, [], [], phantoms.spec(name, {"precision": precision}), 8, "cuda", "")
+    run = plan_run(
+        phantoms.blinded, phantoms.inspected, [], [], phantoms.spec(name, {"precision": precision}), 8, "cuda", ""
+    )
     train_run(run, tmp_path / "model/finished.json")
     model, on_gpu = load_model(tmp_path / "model", 0), run.build(0)[1].validation
     expected = probabilities(model, on_cpu)

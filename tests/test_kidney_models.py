@@ -23,12 +23,19 @@ def generate(folder, relabel=lambda table: table.label, **keys):
     """`pet` is noise. Of a patient's three `wsi` vectors, only the first tells anything."""
     rng = np.random.default_rng(0)
     risk = rng.normal(size=500)
-    table = pd.DataFrame({"patient_id": range(500), "label": (risk > 0.9).astype(int), "age": risk + rng.normal(0, 0.7, 500)})
+    table = pd.DataFrame(
+        {"patient_id": range(500), "label": (risk > 0.9).astype(int), "age": risk + rng.normal(0, 0.7, 500)}
+    )
     table["split"] = np.where(table.index % 5 < 2, "test", "train")
     scans = []
     for patient in table.index:
-        vectors = {"wsi": [rng.normal(size=12) + 3 * table.label[patient] * (np.arange(12) < 4), *rng.normal(size=(2, 12))]}
-        vectors |= {"ct": [risk[patient] + rng.normal(0, 0.5, 8)] * (patient % 2), "pet": [rng.normal(size=6)] * (patient % 3 > 0)}
+        vectors = {
+            "wsi": [rng.normal(size=12) + 3 * table.label[patient] * (np.arange(12) < 4), *rng.normal(size=(2, 12))]
+        }
+        vectors |= {
+            "ct": [risk[patient] + rng.normal(0, 0.5, 8)] * (patient % 2),
+            "pet": [rng.normal(size=6)] * (patient % 3 > 0),
+        }
         for modality, own in vectors.items():
             for number, vector in enumerate(own):
                 np.save(folder / f"{patient}-{modality}-{number}.npy", vector)
@@ -43,7 +50,19 @@ def cohort(tmp_path_factory):
     return generate(tmp_path_factory.mktemp("kidney"))
 
 
-@pytest.mark.parametrize("name", [*FUSION, "ct", "clingen", "logistic", "early-mean-recon", "early-concat-recon", "early-mean-meanfill", "early-mean-zerofill"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *FUSION,
+        "ct",
+        "clingen",
+        "logistic",
+        "early-mean-recon",
+        "early-concat-recon",
+        "early-mean-meanfill",
+        "early-mean-zerofill",
+    ],
+)
 def test_each_model_learns(cohort, name):
     predictions = cohort.predict(cohort.train(name))
     assert roc_auc_score(predictions.label, predictions.probability) > 0.8
@@ -87,8 +106,14 @@ def test_late_fusion_weights_really_train(cohort):
 
 def test_mil_selects_the_telling_scan_of_test_patients(cohort):
     cohort.plan("clingen")
-    list_selected(cohort.blinded, cohort.scans, cohort.folder / "selection/model/finished.json", cohort.folder / "selected.csv")
-    selected = read_csv(cohort.folder / "selected.csv").merge(read_csv(cohort.manifest)).query("modality == 'wsi' and label == 1 and split == 'test'")
+    list_selected(
+        cohort.blinded, cohort.scans, cohort.folder / "selection/model/finished.json", cohort.folder / "selected.csv"
+    )
+    selected = (
+        read_csv(cohort.folder / "selected.csv")
+        .merge(read_csv(cohort.manifest))
+        .query("modality == 'wsi' and label == 1 and split == 'test'")
+    )
     assert selected.scan_id.str.endswith("-0.npy").mean() > 0.9
 
 
@@ -124,17 +149,35 @@ def test_columns_are_coded_from_training_patients():
 
 def test_the_released_vectors_form_their_known_clusters(real_data):
     def clusters(name):
-        return len(fit_clusters(np.stack([np.load(file)["arr_0"].ravel() for file in (real_data / f"mmist-ccrcc/Features/{name} Features").iterdir()]), True)[0])
+        return len(
+            fit_clusters(
+                np.stack(
+                    [
+                        np.load(file)["arr_0"].ravel()
+                        for file in (real_data / f"mmist-ccrcc/Features/{name} Features").iterdir()
+                    ]
+                ),
+                True,
+            )[0]
+        )
 
     assert (clusters("CT"), clusters("MRI")) == (4, 2)
 
 
 def real_cohort(real_data, folder, *more):
-    volumes = ["KiTS-00000-late", "philips-study-with-localizer", "eCT_Supplemental.dcm", "example_ct.nii.gz", "philips-study-with-localizer/S1000"]
+    volumes = [
+        "KiTS-00000-late",
+        "philips-study-with-localizer",
+        "eCT_Supplemental.dcm",
+        "example_ct.nii.gz",
+        "philips-study-with-localizer/S1000",
+    ]
     scans = [("ct", real_data / "ct-mr" / name, "") for name in volumes]
     scans += [("mri", real_data / "ct-mr" / name, "") for name in ("TCGA-DD-A4NJ-vibe-post", "siemens-dual-echo")]
     scans += [("wsi", file, 0.5 if "tcga" in file.name else "") for file in sorted((real_data / "slides").iterdir())]
-    pd.DataFrame([*scans, *more], columns=["modality", "path", "microns_per_pixel"]).rename_axis("patient_id").to_csv(folder / "scans.csv")
+    pd.DataFrame([*scans, *more], columns=["modality", "path", "microns_per_pixel"]).rename_axis("patient_id").to_csv(
+        folder / "scans.csv"
+    )
     pd.DataFrame({"label": np.arange(12) % 2}).rename_axis("patient_id").to_csv(folder / "patients.csv")
     extraction = {"volume_encoder": "resnet18", "volume_size": [8, 64, 64], "slide_encoder": "resnet18", "max_tiles": 4}
     return KidneyCohort(folder, folder / "patients.csv", scans="scans.csv", extraction=extraction)
@@ -147,7 +190,9 @@ def test_real_raw_files_run_to_vectors_and_are_cached(real_data, tmp_path):
     cohort = real_cohort(real_data, tmp_path).extract(resnet18=str(weights))
     scans = Scans.load(cohort.scans, normal_tissue=True).table
     assert scans.modality.value_counts().to_dict() == {"ct": 4, "mri": 2, "wsi": 2}
-    assert len({vector.tobytes() for vector in scans.vector if vector.shape == (512,) and np.isfinite(vector).all()}) == 8
+    assert (
+        len({vector.tobytes() for vector in scans.vector if vector.shape == (512,) and np.isfinite(vector).all()}) == 8
+    )
     assert any("localizer" in reason for reason in read_csv(cohort.inspected).reason)
     written = [file.stat().st_mtime_ns for file in tmp_path.glob("cache/*.npy")]
     cohort.extract(resnet18=str(weights))
@@ -156,4 +201,6 @@ def test_real_raw_files_run_to_vectors_and_are_cached(real_data, tmp_path):
 
 def test_given_and_extracted_vectors_are_never_mixed(real_data, tmp_path):
     with pytest.raises(InputError, match="cannot be mixed"):
-        real_cohort(real_data, tmp_path, ("ct", real_data / "mmist-ccrcc/Features/CT Features/C3L-00610-1.npz", "")).extract()
+        real_cohort(
+            real_data, tmp_path, ("ct", real_data / "mmist-ccrcc/Features/CT Features/C3L-00610-1.npz", "")
+        ).extract()

@@ -38,7 +38,9 @@ def test_each_model_learns_and_prototypes_find_lesions(phantoms, name):
 
 
 def test_shuffled_labels_are_not_learnt(phantoms, tmp_path):
-    cohort = phantoms.edited(tmp_path, lambda table: table.assign(label=np.random.default_rng(0).permutation(table.label)))
+    cohort = phantoms.edited(
+        tmp_path, lambda table: table.assign(label=np.random.default_rng(0).permutation(table.label))
+    )
     predictions = cohort.predict(cohort.train("convnext"))
     assert abs(roc_auc_score(predictions.label, predictions.probability) - 0.5) < 0.15
 
@@ -68,8 +70,12 @@ def test_a_prototype_is_a_real_training_patch(few_phantoms, name):
         batch = next(data.train.in_order(np.array([row])))
         cells = model.embed(batch)[0] if name == "lexiconnet" else model.encoder(batch)
         vectors = cells.vectors if name == "lexiconnet" else model.add_on(cells.vectors)
-        torch.testing.assert_close(vectors[0, (cells.centres()[0] == centre).all(-1)][0], model.prototypes[prototype].data, atol=1e-5, rtol=0)
-        assert (model.pictures[prototype].numpy() == cut(data.train.image(row), patch_boxes(centre.numpy(), (192, 96)))).all()
+        torch.testing.assert_close(
+            vectors[0, (cells.centres()[0] == centre).all(-1)][0], model.prototypes[prototype].data, atol=1e-5, rtol=0
+        )
+        assert (
+            model.pictures[prototype].numpy() == cut(data.train.image(row), patch_boxes(centre.numpy(), (192, 96)))
+        ).all()
         if name != "lexiconnet":
             assert data.train.labels[row] == model.classes[prototype]
         elif model.is_lesion[prototype]:
@@ -97,13 +103,20 @@ def test_evaluation_changes_no_weight_and_ignores_batch_size(few_phantoms, tmp_p
         model, data = briefly_trained(cohort, name)
         before, found = {key: value.clone() for key, value in model.state_dict().items()}, []
         for data.train.evaluation_batch in (1, 13):
-            found.append((probabilities(model, data.train), collect(data.train, lambda batch, model=model: vars(model.explain(batch)))["scores"]))
+            found.append(
+                (
+                    probabilities(model, data.train),
+                    collect(data.train, lambda batch, model=model: vars(model.explain(batch)))["scores"],
+                )
+            )
         torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3, msg=name)
         torch.testing.assert_close(model.state_dict(), before, atol=0, rtol=0)
 
 
 def test_lexiconnet_trains_on_image_labels_alone(few_phantoms, tmp_path):
-    cohort = few_phantoms.edited(tmp_path, lambda table: table[["path", "patient_id", "label"]].replace("normal", "benign"))
+    cohort = few_phantoms.edited(
+        tmp_path, lambda table: table[["path", "patient_id", "label"]].replace("normal", "benign")
+    )
     run = cohort.train("lexiconnet", **SHORT)
     assert set(load_model(run / "model", 0).names()) == {"normal tissue", "benign finding", "malignant finding"}
     assert "relevance" not in cohort.explain(run)
@@ -112,10 +125,15 @@ def test_lexiconnet_trains_on_image_labels_alone(few_phantoms, tmp_path):
 def test_the_published_schedules_and_their_scaling():
     def epochs(name, **params):
         entry = load_config({"run": "cmmd", "cohorts": {"cmmd": {"params": params}}}).run[0].entries[name]
-        model = network_class(entry.module)(entry.settings, {"size": [64, 32], "map": [8, 4, 2], "class_counts": [900, 900]})
+        model = network_class(entry.module)(
+            entry.settings, {"size": [64, 32], "map": [8, 4, 2], "class_counts": [900, 900]}
+        )
         return [(phase.name, phase.epochs) for phase in model.phases(None)]
 
-    assert epochs("protopnet") == [("warm-up", 5), ("joint", 6), ("last layer", 20)] + [("joint", 11), ("last layer", 20)] * 4
+    assert (
+        epochs("protopnet")
+        == [("warm-up", 5), ("joint", 6), ("last layer", 20)] + [("joint", 11), ("last layer", 20)] * 4
+    )
     assert epochs("braixprotopnet") == [("global", 3), ("prototypes", 3), ("joint", 54)]
     assert epochs("braixprotopnet", schedule=1 / 3) == [("global", 1), ("prototypes", 1), ("joint", 18)]
     assert epochs("pipnet") == [("pretraining", 1)] * 10 + [("main", 3), ("main", 57)]
@@ -125,7 +143,10 @@ def test_gradients_through_the_best_cells_equal_those_through_all(few_phantoms):
     model, data = few_phantoms.plan("protopnet").build(0)
     cells = model.encoder(next(data.train.in_order(np.arange(3))))
     dense = (model.add_on(cells.vectors)[:, :, None] - model.prototypes).square().sum(-1).min(1).values
-    ours, plain = (torch.autograd.grad(distances.sum(), [model.prototypes, cells.vectors]) for distances in (model.match(cells)["distance"], dense))
+    ours, plain = (
+        torch.autograd.grad(distances.sum(), [model.prototypes, cells.vectors])
+        for distances in (model.match(cells)["distance"], dense)
+    )
     torch.testing.assert_close(ours, plain, atol=1e-4, rtol=1e-4)
 
 
@@ -144,7 +165,12 @@ def test_boxes_follow_augmented_images(kind):
 
 @pytest.mark.parametrize(
     ("name", "expected"),
-    [("convnext_tiny", [768, 95, 47]), ("efficientnet_b0", [1280, 48, 24]), ("resnet18", [512, 48, 24]), ("densenet121", [1024, 48, 24])],
+    [
+        ("convnext_tiny", [768, 95, 47]),
+        ("efficientnet_b0", [1280, 48, 24]),
+        ("resnet18", [512, 48, 24]),
+        ("densenet121", [1024, 48, 24]),
+    ],
 )
 def test_the_grid_is_measured(name, expected):
     encoder = FineTuned(name, {"size": [1536, 768]})
@@ -158,7 +184,9 @@ def test_checkpointing_changes_no_gradient(few_phantoms):
     gradients = []
     for checkpointing in ("never", "always"):
         torch.manual_seed(0)
-        model, data = few_phantoms.plan("pipnet", backbone="convnext_atto", pretrained=False, checkpointing=checkpointing).build(0)
+        model, data = few_phantoms.plan(
+            "pipnet", backbone="convnext_atto", pretrained=False, checkpointing=checkpointing
+        ).build(0)
         assert model.encoder.backbone.net.stages[0].grad_checkpointing == (checkpointing == "always")
         model.loss(next(data.train.in_order(np.arange(2))), 5, 2, 2).backward()
         gradients.append([parameter.grad for parameter in model.encoder.backbone.net.stem.parameters()])

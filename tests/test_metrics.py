@@ -15,7 +15,12 @@ def simulated(rng, patients, separation=1.2, images=4):
     owners = np.repeat(np.arange(patients), images)
     labels = (rng.random(patients) < 0.35).astype(int)[owners]
     scores = separation * (labels - 0.5) + 0.8 * rng.normal(size=patients)[owners] + 0.6 * rng.normal(size=len(owners))
-    columns = {"patient_id": owners, "label": labels, "probability": norm.cdf(scores), "prediction": (scores > 0).astype(int)}
+    columns = {
+        "patient_id": owners,
+        "label": labels,
+        "probability": norm.cdf(scores),
+        "prediction": (scores > 0).astype(int),
+    }
     return pd.DataFrame(columns).assign(sample_id=range(len(owners)))
 
 
@@ -49,7 +54,10 @@ def test_undefined_measures_are_not_zero():
 
 
 def test_intervals_cover_the_truth_with_several_images_per_patient():
-    rng, truth = np.random.default_rng(0), {"auc": norm.cdf(1.2 / np.sqrt(2)), "bacc": norm.cdf(0.6), "sensitivity": norm.cdf(0.6)}
+    rng, truth = (
+        np.random.default_rng(0),
+        {"auc": norm.cdf(1.2 / np.sqrt(2)), "bacc": norm.cdf(0.6), "sensitivity": norm.cdf(0.6)},
+    )
     covered = []
     for trial in range(400):
         table = simulated(rng, 120, images=3)
@@ -66,8 +74,17 @@ def test_comparisons_are_paired():
     rng = np.random.default_rng(0)
     base = simulated(rng, 80)
     nudged = base.assign(probability=base.probability + 0.04 * base.label)  # far inside either model's own interval
-    runs = {"base": [base], "same": [base.assign(probability=base.probability + rng.normal(0, 0.05, len(base)))], "nudged": [nudged], "part": [base[:100]]}
-    table = compare_models(runs, Resamples(base.patient_id, 500)).query("metric == 'auc' and model == 'base'").set_index("other")
+    runs = {
+        "base": [base],
+        "same": [base.assign(probability=base.probability + rng.normal(0, 0.05, len(base)))],
+        "nudged": [nudged],
+        "part": [base[:100]],
+    }
+    table = (
+        compare_models(runs, Resamples(base.patient_id, 500))
+        .query("metric == 'auc' and model == 'base'")
+        .set_index("other")
+    )
     assert table.p_holm["nudged"] < 0.01 and table.difference["nudged"] < 0
     assert table.p_holm["same"] > 0.05
     assert (table.n["part"], table.difference["part"], table.p["part"]) == (100, 0, 1)
@@ -75,12 +92,18 @@ def test_comparisons_are_paired():
 
 def test_breasts_average_their_views_and_exams_take_the_worse_breast():
     images = pd.DataFrame({"sample_id": list("abcd"), "side": list("LLRR"), "exam_id": "e"})
-    run = images[["sample_id"]].assign(patient_id="p", label=[1, 1, 0, 0], probability=[0.9, 0.3, 0.2, 0.4], threshold=0.5)
+    run = images[["sample_id"]].assign(
+        patient_id="p", label=[1, 1, 0, 0], probability=[0.9, 0.3, 0.2, 0.4], threshold=0.5
+    )
     found = dict(breasts_and_exams(run, images))
-    assert found["per breast"][["label", "probability", "prediction"]].values == pytest.approx(np.array([[1, 0.6, 1], [0, 0.3, 0]]))
+    assert found["per breast"][["label", "probability", "prediction"]].values == pytest.approx(
+        np.array([[1, 0.6, 1], [0, 0.3, 0]])
+    )
     assert found["per exam"][["label", "probability"]].values == pytest.approx(np.array([[1, 0.6]]))
 
 
 def test_the_authors_rule_takes_the_best_test_epoch():
-    by_epoch = pd.DataFrame({"sample_id": list("abc"), "epoch1": [0.1, 0.1, 0.1], "epoch2": [0.9, 0.6, 0.1], "epoch3": [0.9, 0.9, 0.9]})
+    by_epoch = pd.DataFrame(
+        {"sample_id": list("abc"), "epoch1": [0.1, 0.1, 0.1], "epoch2": [0.9, 0.6, 0.1], "epoch3": [0.9, 0.9, 0.9]}
+    )
     assert best_test_epoch(by_epoch, pd.DataFrame({"sample_id": list("cab"), "label": [0, 1, 0]})) == 0.75

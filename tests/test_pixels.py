@@ -66,16 +66,30 @@ def test_ordinary_pictures(tmp_path, name, dtype):
 
 @pytest.mark.parametrize(
     ("function", "expected"),
-    [("", [0, 0, 0.50505, 1, 1]), ("LINEAR_EXACT", [0, 0, 0.5, 0.99, 1]), ("SIGMOID", [0.01799, 0.1192, 0.5, 0.87653, 0.8808])],
+    [
+        ("", [0, 0, 0.50505, 1, 1]),
+        ("LINEAR_EXACT", [0, 0, 0.5, 0.99, 1]),
+        ("SIGMOID", [0.01799, 0.1192, 0.5, 0.87653, 0.8808]),
+    ],
 )
 def test_the_first_of_several_windows_follows_the_standard(tmp_path, function, expected):
-    image = read(tmp_path, [0, 50, 100, 149, 150], WindowCenter=[100, 2000.5], WindowWidth=[100, 9], VOILUTFunction=function)
+    image = read(
+        tmp_path, [0, 50, 100, 149, 150], WindowCenter=[100, 2000.5], WindowWidth=[100, 9], VOILUTFunction=function
+    )
     assert image == pytest.approx(expected, abs=1e-5)
 
 
 def test_rescaling_comes_before_the_window_and_inversion_after(tmp_path):
-    header = {"RescaleSlope": 2, "RescaleIntercept": -100, "WindowCenter": 50, "WindowWidth": 100, "VOILUTFunction": "LINEAR_EXACT"}
-    assert read(tmp_path, [50, 60, 100], PhotometricInterpretation="MONOCHROME1", **header) == pytest.approx([1, 0.8, 0])
+    header = {
+        "RescaleSlope": 2,
+        "RescaleIntercept": -100,
+        "WindowCenter": 50,
+        "WindowWidth": 100,
+        "VOILUTFunction": "LINEAR_EXACT",
+    }
+    assert read(tmp_path, [50, 60, 100], PhotometricInterpretation="MONOCHROME1", **header) == pytest.approx(
+        [1, 0.8, 0]
+    )
 
 
 def test_a_long_8_bit_lut_does_not_wrap_and_beats_a_window(tmp_path):
@@ -85,11 +99,15 @@ def test_a_long_8_bit_lut_does_not_wrap_and_beats_a_window(tmp_path):
 
 
 def test_a_modality_lut_clamps_at_its_ends(tmp_path):
-    assert read(tmp_path, [0, 10, 11, 12, 99], ModalityLUTSequence=[lut([3, 10, 16], [0, 10, 40])]) == pytest.approx([0, 0, 0.25, 1, 1])
+    assert read(tmp_path, [0, 10, 11, 12, 99], ModalityLUTSequence=[lut([3, 10, 16], [0, 10, 40])]) == pytest.approx(
+        [0, 0, 0.25, 1, 1]
+    )
 
 
 def test_signed_padding_is_background_and_outside_the_range(tmp_path):
-    assert read(tmp_path, [-2000, -10, 0, 30], np.int16, BitsStored=13, PixelPaddingValue=-2000) == pytest.approx([0, 0, 0.25, 1])
+    assert read(tmp_path, [-2000, -10, 0, 30], np.int16, BitsStored=13, PixelPaddingValue=-2000) == pytest.approx(
+        [0, 0, 0.25, 1]
+    )
     assert not read(tmp_path, [7, 7], PixelPaddingValue=7).any()
 
 
@@ -97,7 +115,13 @@ def test_bits_above_those_stored_are_ignored(tmp_path):
     assert read(tmp_path, [0x8000, 0x0800, 0x0FFF], BitsStored=12) == pytest.approx([0, 0.5, 1], abs=1e-3)
 
 
-@pytest.mark.parametrize(("header", "reason"), [({"PresentationIntentType": "FOR PROCESSING"}, "raw"), ({"SOPClassUID": uid.BreastTomosynthesisImageStorage}, "tomosynthesis")])
+@pytest.mark.parametrize(
+    ("header", "reason"),
+    [
+        ({"PresentationIntentType": "FOR PROCESSING"}, "raw"),
+        ({"SOPClassUID": uid.BreastTomosynthesisImageStorage}, "tomosynthesis"),
+    ],
+)
 def test_other_kinds_of_image_are_set_aside(tmp_path, header, reason):
     with pytest.raises(UnusableScanError, match=reason):
         read(tmp_path, [0, 1], **header)
@@ -116,10 +140,15 @@ def test_bad_files_are_refused_by_name(tmp_path):
 
 def test_a_real_lossless_jpeg_matches_pydicom(real_data):
     dataset = pydicom.dcmread(real_data / "dicom/GH133.dcm")
-    expected = pydicom.pixels.apply_voi_lut(dataset.pixel_array, dataset) / (2 ** dataset.VOILUTSequence[0].LUTDescriptor[2] - 1)
+    expected = pydicom.pixels.apply_voi_lut(dataset.pixel_array, dataset) / (
+        2 ** dataset.VOILUTSequence[0].LUTDescriptor[2] - 1
+    )
     assert np.abs(read_mammogram(real_data / "dicom/GH133.dcm") - expected)[dataset.pixel_array > 0].max() < 1e-6
 
 
 def test_planning_and_reporting_import_no_torch():
     modules = "oncobench.settings.resources, oncobench.cli, oncobench.evaluation.external, oncobench.report.page"
-    assert subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"]).returncode == 0
+    assert (
+        subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"]).returncode
+        == 0
+    )

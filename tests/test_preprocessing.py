@@ -45,16 +45,33 @@ def test_transforms_invert_and_patches_stay_centred_inside():
         patches = patch_boxes(rng.uniform(0, size[::-1], (9, 2)), tuple(size))
         assert (patches >= 0).all() and (patches[:, 2:] <= size[::-1]).all()
         assert len(np.unique(patches[:, 2:] - patches[:, :2], axis=0)) == 1
-    assert patch_boxes(np.array([[16, 16], [400, 800], [752, 1520]]), (1536, 768)).tolist() == [[0, 0, 130, 130], [335, 735, 465, 865], [638, 1406, 768, 1536]]
+    assert patch_boxes(np.array([[16, 16], [400, 800], [752, 1520]]), (1536, 768)).tolist() == [
+        [0, 0, 130, 130],
+        [335, 735, 465, 865],
+        [638, 1406, 768, 1536],
+    ]
 
 
 def test_boxes_and_masks_follow_their_pixels(tmp_path):
     image, mask = film(1), np.zeros((800, 600), np.uint8)
     image[500:560, 230:290] = mask[500:560, 230:290] = 255
-    pictures = {"film": image, "mask": mask, "small": cv2.resize(mask, None, fx=0.87, fy=0.87, interpolation=0), "skewed": mask[:, :400], "blank": 0 * mask}
+    pictures = {
+        "film": image,
+        "mask": mask,
+        "small": cv2.resize(mask, None, fx=0.87, fy=0.87, interpolation=0),
+        "skewed": mask[:, :400],
+        "blank": 0 * mask,
+    }
     for name, pixels in pictures.items():
         cv2.imwrite(str(tmp_path / f"{name}.png"), pixels)
-    lesions = ["230,500,290,560,", ",,,,mask.png", ",,,,small.png", ",,,,skewed.png", "500,500,560,560,", "-27,380,40,420,"]
+    lesions = [
+        "230,500,290,560,",
+        ",,,,mask.png",
+        ",,,,small.png",
+        ",,,,skewed.png",
+        "500,500,560,560,",
+        "-27,380,40,420,",
+    ]
     rows = [f"film.png,p,1,{lesion}" for lesion in lesions] + ["blank.png,q,0,,,,,"]
     (tmp_path / "t.csv").write_text("\n".join(["path,patient_id,label,x0,y0,x1,y1,mask", *rows]))
     cohort = MammographyCohort(tmp_path, tmp_path / "t.csv", image_size=[384, 192])
@@ -81,7 +98,9 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 """
 
     def peak(count):
-        table = pd.DataFrame({"sample_id": range(count), "path": "film.pgm", "label": 1, "x0": 1, "y0": 50, "x1": 40, "y1": 150})
+        table = pd.DataFrame(
+            {"sample_id": range(count), "path": "film.pgm", "label": 1, "x0": 1, "y0": 50, "x1": 40, "y1": 150}
+        )
         table[["sample_id", "path"]].to_csv(tmp_path / "samples.csv", index=False)
         table.drop(columns="path").to_csv(tmp_path / "parts.csv", index=False)
         return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))

@@ -53,7 +53,15 @@ def test_a_huge_slide_is_tiled_in_little_memory(tmp_path):
     """50,000 pixels square, without a pyramid. A band of it is tissue; the rest was not scanned."""
     tissue, count = zlib.compress(np.full((512, 512, 3), PINK, np.uint8).tobytes()), 98
     tiles = (tissue if 40 <= row < 46 else b"" for row in range(count) for _ in range(count))
-    tifffile.imwrite(tmp_path / "huge.tiff", tiles, shape=(50_000, 50_000, 3), dtype="u1", tile=(512, 512), compression="zlib", **resolution(0.5))
+    tifffile.imwrite(
+        tmp_path / "huge.tiff",
+        tiles,
+        shape=(50_000, 50_000, 3),
+        dtype="u1",
+        tile=(512, 512),
+        compression="zlib",
+        **resolution(0.5),
+    )
     script = """
 from pathlib import Path
 from oncobench.imaging.slide import Slide

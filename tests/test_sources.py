@@ -22,16 +22,24 @@ from oncobench.tables import read_csv
 from oncobench.watch import tree
 from tests.stages import KidneyCohort, MammographyCohort
 
-IMAGE, MASK, CROP = np.arange(80 * 40, dtype="u2").reshape(80, 40), np.eye(70, 35, dtype="u1") * 255, np.arange(81, dtype="u2").reshape(9, 9)
+IMAGE, MASK, CROP = (
+    np.arange(80 * 40, dtype="u2").reshape(80, 40),
+    np.eye(70, 35, dtype="u1") * 255,
+    np.arange(81, dtype="u2").reshape(9, 9),
+)
 
 
 def split_and_audit(index, protocol, shuffle=False):
     manifest = apply_protocol(index.samples, index.parts, protocol)
     if shuffle:
         manifest["label"] = np.random.default_rng(0).permutation(manifest.label.to_numpy())
-    inspected = manifest[["sample_id"]].assign(excluded="", pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1))
+    inspected = manifest[["sample_id"]].assign(
+        excluded="", pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1)
+    )
     splits = make_splits(manifest, inspected, SplitRules(protocol))
-    return splits.merge(manifest[["sample_id", "label"]]), audit_cohort(manifest, inspected, index.parts.assign(note=""), splits, protocol)
+    return splits.merge(manifest[["sample_id", "label"]]), audit_cohort(
+        manifest, inspected, index.parts.assign(note=""), splits, protocol
+    )
 
 
 def sizes(splits):
@@ -44,8 +52,14 @@ def cbis(real_data, tmp_path_factory):
     root = tmp_path_factory.mktemp("cbis")
     shutil.copytree(real_data / "cbis-ddsm/tables", root / "tables", copy_function=shutil.copyfile)
     listing = pd.read_csv(real_data / "cbis-ddsm/listings/nbia-metadata.csv")
-    for number, (series, kind, count, folder) in enumerate(listing[["Series UID", "Series Description", "Number of Images", "File Location"]].values):
-        pictures = [MASK, CROP][:: (-1) ** number] if count == 2 else [{"full": IMAGE, "ROI": MASK, "cropped": CROP}[kind.split()[0]]]
+    for number, (series, kind, count, folder) in enumerate(
+        listing[["Series UID", "Series Description", "Number of Images", "File Location"]].values
+    ):
+        pictures = (
+            [MASK, CROP][:: (-1) ** number]
+            if count == 2
+            else [{"full": IMAGE, "ROI": MASK, "cropped": CROP}[kind.split()[0]]]
+        )
         for position, pixels in enumerate(pictures, 1):
             write_dicom(root / folder / f"1-{position}.dcm", pixels, SeriesInstanceUID=series)
     return cbis_ddsm.read(root)
@@ -80,7 +94,11 @@ def test_a_partial_jpeg_edition_says_what_is_missing(real_data, tmp_path):
     lesion = cbis_ddsm.read_lesions(tree(tmp_path), tmp_path).iloc[0]
     film = 255 * draw_mammogram(np.random.default_rng(0), {}, "L", "CC", 2)[0]
     mask = cv2.circle(np.zeros(film.shape, np.uint8), (80, 200), 25, 255, -1)
-    for series, name, pixels in [(lesion.image_series, "1-1", film), (lesion.mask_series, "1-2", film[:300, :200]), (lesion.mask_series, "2-3", mask)]:
+    for series, name, pixels in [
+        (lesion.image_series, "1-1", film),
+        (lesion.mask_series, "1-2", film[:300, :200]),
+        (lesion.mask_series, "2-3", mask),
+    ]:
         (tmp_path / "data/jpeg" / series).mkdir(parents=True, exist_ok=True)
         cv2.imwrite(str(tmp_path / "data/jpeg" / series / f"{name}.jpg"), pixels.astype(np.uint8))
     cohort = MammographyCohort(tmp_path, tmp_path / "data", source="cbis-ddsm")
@@ -95,7 +113,9 @@ def test_cmmd_counts_under_both_protocols(real_data, tmp_path):
     for row in pd.read_csv(real_data / "cmmd/dicom-headers.csv", dtype=str).itertuples():
         view = pydicom.Dataset()
         view.CodeValue, view.CodeMeaning = row.CodeValue, row.CodeMeaning
-        header = {name: getattr(row, name) for name in ("PatientID", "SeriesInstanceUID", "SOPInstanceUID", "ImageLaterality")}
+        header = {
+            name: getattr(row, name) for name in ("PatientID", "SeriesInstanceUID", "SOPInstanceUID", "ImageLaterality")
+        }
         write_dicom(tmp_path / "cmmd" / row.SeriesInstanceUID / str(row.Index), CROP, ViewCodeSequence=[view], **header)
     index = cmmd.read(tmp_path)
     published, strict = (split_and_audit(index, protocol)[0] for protocol in ("published", "strict"))
@@ -116,11 +136,18 @@ def test_vindr_is_read_from_its_zip(tmp_path):
         archive.writestr("vindr-1.0.0/finding_annotations.csv", findings)
         archive.write(tmp_path / "image", "vindr-1.0.0/images/s1/a.dicom")
     cohort = MammographyCohort(tmp_path, tmp_path / "data", source="vindr-mammo")
-    assert read_csv(cohort.manifest)[["label", "split", "density", "excluded"]].values.tolist() == [[1, "train", "c", ""], [0, "test", "a", "not in the download"]]
-    assert read_csv(cohort.parts)[["label", "x0", "lesion_type", "note"]].values.tolist() == [[1, 0, "calcification + mass", "a box was clipped to the image"]]
+    assert read_csv(cohort.manifest)[["label", "split", "density", "excluded"]].values.tolist() == [
+        [1, "train", "c", ""],
+        [0, "test", "a", "not in the download"],
+    ]
+    assert read_csv(cohort.parts)[["label", "x0", "lesion_type", "note"]].values.tolist() == [
+        [1, 0, "calcification + mass", "a box was clipped to the image"]
+    ]
 
 
-@pytest.mark.parametrize(("protocol", "expected", "deaths"), [("strict", (483, 117), 12), ("published", (497, 121), 16)])
+@pytest.mark.parametrize(
+    ("protocol", "expected", "deaths"), [("strict", (483, 117), 12), ("published", (497, 121), 16)]
+)
 def test_mmist_counts_and_its_missing_stage_shortcut(real_data, tmp_path, protocol, expected, deaths):
     cohort = KidneyCohort(tmp_path, real_data / "mmist-ccrcc", source="mmist-ccrcc", protocol=protocol)
     manifest, inspected, splits = map(read_csv, (cohort.manifest, cohort.inspected, cohort.splits))

@@ -13,10 +13,14 @@ from tests.stages import KidneyCohort
 def cohort(seed=0, patients=100, given=False):
     rng = np.random.default_rng(seed)
     owners = np.repeat(np.arange(patients), rng.integers(1, 5, patients))
-    manifest = pd.DataFrame({"sample_id": [f"s{n}" for n in range(len(owners))], "patient_id": [f"p{n}" for n in owners], "excluded": ""})
+    manifest = pd.DataFrame(
+        {"sample_id": [f"s{n}" for n in range(len(owners))], "patient_id": [f"p{n}" for n in owners], "excluded": ""}
+    )
     manifest["label"] = ((rng.random(patients) < 0.4)[owners] & (rng.random(len(owners)) < 0.7)).astype(int)
     manifest["split"] = np.where(owners % 4 == 0, "test", "train") if given else ""
-    return manifest, manifest[["sample_id", "excluded"]].assign(pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1))
+    return manifest, manifest[["sample_id", "excluded"]].assign(
+        pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1)
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -27,13 +31,18 @@ def test_no_patient_or_picture_is_in_two_splits(seed):
     if seed % 2:
         manifest.loc[rng.choice(len(manifest), 5), "split"] = "test"
     folds = int(rng.choice([1, 3, 5]))
-    splits = make_splits(manifest, inspected, SplitRules(folds=folds, split_seed=seed)).merge(inspected[["sample_id", "pixel_hash"]])
+    splits = make_splits(manifest, inspected, SplitRules(folds=folds, split_seed=seed)).merge(
+        inspected[["sample_id", "pixel_hash"]]
+    )
     kept = splits[splits.split != "excluded"]
     assert len(splits) == folds * len(manifest)
     assert ((splits.split == "excluded") == (splits.reason != "")).all()
     for key in ("patient_id", "pixel_hash"):
         assert kept.groupby(["fold", key]).split.nunique().max() == 1
-    assert kept.merge(manifest[["sample_id", "label"]]).groupby(["fold", "split"]).label.nunique().tolist() == [2] * 3 * folds
+    assert (
+        kept.merge(manifest[["sample_id", "label"]]).groupby(["fold", "split"]).label.nunique().tolist()
+        == [2] * 3 * folds
+    )
     if folds > 1:
         assert sorted(kept.sample_id[kept.split == "test"]) == sorted(set(kept.sample_id))
 
@@ -41,7 +50,9 @@ def test_no_patient_or_picture_is_in_two_splits(seed):
 def test_a_split_is_stratified_and_ignores_row_order():
     manifest, inspected = cohort(patients=400)
     splits = make_splits(manifest, inspected, SplitRules()).set_index("sample_id").split
-    assert splits.equals(make_splits(manifest[::-1], inspected, SplitRules()).set_index("sample_id").split[splits.index])
+    assert splits.equals(
+        make_splits(manifest[::-1], inspected, SplitRules()).set_index("sample_id").split[splits.index]
+    )
     patients = manifest.assign(split=splits.to_numpy()).groupby("patient_id").agg({"label": "max", "split": "first"})
     assert (patients.split == "test").groupby(patients.label).mean().tolist() == pytest.approx([0.2, 0.2], abs=0.01)
 
@@ -72,7 +83,10 @@ def noise(rng, count):
 
 def test_noise_rarely_raises_an_alarm():
     rng = np.random.default_rng(0)
-    alarms = [bool(find_shortcuts(noise(rng, count), (rng.random(count) < 0.2).astype(int), set())) for count in rng.integers(30, 600, 150)]
+    alarms = [
+        bool(find_shortcuts(noise(rng, count), (rng.random(count) < 0.2).astype(int), set()))
+        for count in rng.integers(30, 600, 150)
+    ]
     assert sum(alarms) <= 1
 
 
@@ -86,14 +100,22 @@ def test_planted_shortcuts_are_found_and_an_honest_predictor_is_not():
         cause=[f"{label}-{rng.integers(4)}" for label in labels],
         site=np.where(rng.random(600) < 0.3 + 0.45 * labels, "a", "b"),
     )
-    found = {shortcut.column: shortcut.gives_away for shortcut in find_shortcuts(columns, labels, {"stage", "gap", "days", "cause"})}
+    found = {
+        shortcut.column: shortcut.gives_away
+        for shortcut in find_shortcuts(columns, labels, {"stage", "gap", "days", "cause"})
+    }
     assert found == {"gap": True, "days": True, "cause": True, "site": False}
 
 
-@pytest.mark.parametrize(("keys", "stops"), [({}, True), ({"accept": ["Leak"]}, False), ({"protocol": "published"}, False), ({"predictors": ["age"]}, False)])
+@pytest.mark.parametrize(
+    ("keys", "stops"),
+    [({}, True), ({"accept": ["Leak"]}, False), ({"protocol": "published"}, False), ({"predictors": ["age"]}, False)],
+)
 def test_a_giveaway_stops_training_until_dropped_or_accepted(tmp_path, keys, stops):
     labels = np.arange(200) % 5 == 0
-    pd.DataFrame({"patient_id": range(200), "label": labels.astype(int), "age": np.arange(200) % 7, "leak": labels * 3}).to_csv(tmp_path / "p.csv", index=False)
+    pd.DataFrame(
+        {"patient_id": range(200), "label": labels.astype(int), "age": np.arange(200) % 7, "leak": labels * 3}
+    ).to_csv(tmp_path / "p.csv", index=False)
     cohort = KidneyCohort(tmp_path, tmp_path / "p.csv", **{"predictors": ["age", "leak"]} | keys)
     assert read_csv(cohort.audit).query("kind == 'shortcut'").severity.tolist() == ["stop" if stops else "warning"]
     if stops:

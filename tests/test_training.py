@@ -21,7 +21,10 @@ from tests.commands import ROOT
 SHORT = {"schedule": 0.15}
 
 
-@pytest.mark.parametrize(("kind", "reference", "options"), [("adam", torch.optim.Adam, {}), ("adamw", torch.optim.AdamW, {}), ("sgd", torch.optim.SGD, {"momentum": 0.9})])
+@pytest.mark.parametrize(
+    ("kind", "reference", "options"),
+    [("adam", torch.optim.Adam, {}), ("adamw", torch.optim.AdamW, {}), ("sgd", torch.optim.SGD, {"momentum": 0.9})],
+)
 def test_updates_equal_torch_optim(kind, reference, options):
     torch.manual_seed(0)
     ours = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Tanh(), nn.Conv2d(4, 2, 1)).to(memory_format=torch.channels_last)
@@ -40,7 +43,10 @@ def test_updates_equal_torch_optim(kind, reference, options):
 
 
 def test_the_same_seed_gives_the_same_predictions_and_another_does_not(few_phantoms):
-    first, again, other = (few_phantoms.predict(few_phantoms.train("protopnet", name, seed, **SHORT)) for name, seed in (("a", 8), ("b", 8), ("c", 9)))
+    first, again, other = (
+        few_phantoms.predict(few_phantoms.train("protopnet", name, seed, **SHORT))
+        for name, seed in (("a", 8), ("b", 8), ("c", 9))
+    )
     assert first.equals(again)
     assert not first.probability.equals(other.probability)
 
@@ -89,7 +95,10 @@ def test_the_kept_epoch_is_the_best_on_validation(few_phantoms):
     assert roc_auc_score(validation.label, validation.probability) == pytest.approx(history.validation_auc.max())
 
 
-@pytest.mark.parametrize(("model", "params", "cause"), [("convnext", {"rate": 1e30}, "loss is not finite"), ("pipnet", {"shrinkage": 50}, "every class weight is zero")])
+@pytest.mark.parametrize(
+    ("model", "params", "cause"),
+    [("convnext", {"rate": 1e30}, "loss is not finite"), ("pipnet", {"shrinkage": 50}, "every class weight is zero")],
+)
 def test_collapse_stops_with_the_cause(few_phantoms, model, params, cause):
     with pytest.raises(CollapseError, match=f"collapsed: .*{cause}"):
         few_phantoms.train(model, f"collapsed-{model}", **SHORT, **params)
@@ -119,7 +128,9 @@ def test_concurrent_jobs_never_share_a_slot(tmp_path):
     script = f"import pathlib, sys; from oncobench.training.device import claim_slot; print(claim_slot(['0', '1'], pathlib.Path({str(tmp_path)!r})), flush=True); sys.stdin.read()"
 
     def start():
-        return subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        return subprocess.Popen(
+            [sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+        )
 
     with start() as first, start() as second:
         slots = [int(job.stdout.readline()) for job in (first, second)]

@@ -28,13 +28,18 @@ def read(folder, text):
 )
 def test_any_usual_way_of_saving_gives_the_same_cohort(tmp_path, text):
     index = read(tmp_path, text)
-    assert index.samples[["sample_id", "patient_id", "label", "normal"]].values.tolist() == [["a.png", "007", 1, 0], ["b.png", "NA", 0, 1]]
+    assert index.samples[["sample_id", "patient_id", "label", "normal"]].values.tolist() == [
+        ["a.png", "007", 1, 0],
+        ["b.png", "NA", 0, 1],
+    ]
     assert index.parts[["label", "x0", "y1"]].values.tolist() == [[1, 1.5, 40], [0, 5, 8]]
 
 
 def test_a_workbook_reads_like_its_csv(tmp_path):
     expected = read(tmp_path, CLEAN)
-    pd.read_csv(tmp_path / "cohort.csv", dtype=str, na_filter=False).to_excel(tmp_path / "cohort.xlsx", index=False, startrow=2)
+    pd.read_csv(tmp_path / "cohort.csv", dtype=str, na_filter=False).to_excel(
+        tmp_path / "cohort.xlsx", index=False, startrow=2
+    )
     assert mammography_table.read(tmp_path / "cohort.xlsx").samples.equals(expected.samples)
 
 
@@ -83,6 +88,8 @@ def test_an_outcome_cannot_be_a_predictor(tmp_path):
 
 def test_real_follow_up_has_43_patients_censored_early(real_data, tmp_path):
     names = {"bcr_patient_barcode": "patient_id", "OS": "event", "OS.time": "time"}
-    pd.read_csv(real_data / "follow-up/tcga_kirc_cdr.tsv", sep="\t").rename(columns=names).to_csv(tmp_path / "p.csv", index=False)
+    pd.read_csv(real_data / "follow-up/tcga_kirc_cdr.tsv", sep="\t").rename(columns=names).to_csv(
+        tmp_path / "p.csv", index=False
+    )
     samples = multimodal_table.read(tmp_path / "p.csv", ["gender"], "", 365).samples
     assert (len(samples), (samples.excluded == "censored before day 365").sum()) == (537, 43)

@@ -18,10 +18,16 @@ NORMAL = np.array([0, -0.6, 0.8])
 def write_stack(folder, depths, base=0, orientation=OBLIQUE, **header):
     """Each slice's value is base + 10 x its depth."""
     for depth in np.random.default_rng(base).permutation(depths):
-        geometry = {"ImagePositionPatient": (depth * NORMAL).round(4).tolist(), "ImageOrientationPatient": orientation, "PixelSpacing": [0.5, 0.75]}
+        geometry = {
+            "ImagePositionPatient": (depth * NORMAL).round(4).tolist(),
+            "ImageOrientationPatient": orientation,
+            "PixelSpacing": [0.5, 0.75],
+        }
         units = {"RescaleSlope": 2, "RescaleIntercept": -1000, "InstanceNumber": 1}
         name = f"{len(list(folder.glob('*')))}.dcm"
-        write_dicom(folder / name, np.full((4, 6), (base + 10 * depth + 1000) // 2, np.uint16), **geometry | units | header)
+        write_dicom(
+            folder / name, np.full((4, 6), (base + 10 * depth + 1000) // 2, np.uint16), **geometry | units | header
+        )
 
 
 def profile(folder):
@@ -38,7 +44,15 @@ def test_slices_are_ordered_by_geometry_in_real_units(tmp_path):
     assert volume.TransformIndexToPhysicalPoint((0, 0, 4)) == pytest.approx(8 * NORMAL)
 
 
-@pytest.mark.parametrize(("tag", "second"), [("AcquisitionNumber", [0, 2, 4]), ("AcquisitionNumber", [1, 3, 5]), ("EchoTime", [0, 2, 4]), ("InstanceNumber", [0, 2, 4])])
+@pytest.mark.parametrize(
+    ("tag", "second"),
+    [
+        ("AcquisitionNumber", [0, 2, 4]),
+        ("AcquisitionNumber", [1, 3, 5]),
+        ("EchoTime", [0, 2, 4]),
+        ("InstanceNumber", [0, 2, 4]),
+    ],
+)
 def test_interleaved_acquisitions_are_never_mixed(tmp_path, tag, second):
     write_stack(tmp_path, second, 500, **{tag: 2, "InstanceNumber": 2})
     write_stack(tmp_path, [0, 2, 4], **{tag: 1})
@@ -73,7 +87,9 @@ def test_real_series_equal_simpleitk_whatever_their_file_names(real_data, tmp_pa
         assert getattr(volume, getter)() == pytest.approx(getattr(expected, getter)(), abs=1e-3)
 
 
-@pytest.mark.parametrize(("name", "slices"), [("siemens-dual-echo", 8), ("philips-study-with-localizer", 4), ("eCT_Supplemental.dcm", 2)])
+@pytest.mark.parametrize(
+    ("name", "slices"), [("siemens-dual-echo", 8), ("philips-study-with-localizer", 4), ("eCT_Supplemental.dcm", 2)]
+)
 def test_real_awkward_series(real_data, name, slices):
     assert read_volume(real_data / "ct-mr" / name).GetDepth() == slices
 

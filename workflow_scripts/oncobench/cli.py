@@ -10,7 +10,9 @@ from oncobench.errors import InputError
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="oncobench", description="Cancer-imaging benchmarks, from the raw download to the report.")
+    parser = argparse.ArgumentParser(
+        prog="oncobench", description="Cancer-imaging benchmarks, from the raw download to the report."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
     commands.add_parser("run", help="run the workflow in this folder; all further arguments go to Snakemake")
@@ -22,7 +24,9 @@ def make_parser() -> argparse.ArgumentParser:
     predict.add_argument("model", type=Path, help="a model folder, such as results/COHORT/MODEL/seed8/model")
     predict.add_argument("inputs", type=Path, nargs="+", help="mammograms or folders of them, or one table of patients")
     predict.add_argument("-o", "--output", type=Path, default=Path("predictions.csv"), help="default: %(default)s")
-    predict.add_argument("--scans", help="the patients' table of scans, or 'none' (default: scans.csv beside their table)")
+    predict.add_argument(
+        "--scans", help="the patients' table of scans, or 'none' (default: scans.csv beside their table)"
+    )
     predict.add_argument("--fold", type=int, help="use this fold's model alone (default: the mean of all folds)")
     predict.add_argument("--model-file", default="", help="the Python file of a model of your own")
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
@@ -31,7 +35,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main() -> None:
     # argparse would claim some of Snakemake's options, such as --help.
-    options = {"command": "run", "arguments": sys.argv[2:]} if sys.argv[1:2] == ["run"] else vars(make_parser().parse_args())
+    options = (
+        {"command": "run", "arguments": sys.argv[2:]} if sys.argv[1:2] == ["run"] else vars(make_parser().parse_args())
+    )
     command = options.pop("command")
     try:
         getattr(import_module(f"oncobench.commands.{command}"), command)(**options)

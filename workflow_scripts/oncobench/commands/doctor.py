@@ -62,12 +62,22 @@ def _device(config: Config) -> Check:
     if torch.cuda.is_available():
         return OK, "GPU: " + ", ".join(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
     text = f"GPU: none is visible to torch {torch.__version__}"
-    return (PROBLEM, f"{text}, but the config asks for cuda") if config["device"] == "cuda" else (NOTE, f"{text}, so local jobs use the CPU")
+    return (
+        (PROBLEM, f"{text}, but the config asks for cuda")
+        if config["device"] == "cuda"
+        else (NOTE, f"{text}, so local jobs use the CPU")
+    )
 
 
 def _weights(config: Config) -> Iterator[Check]:
     plan = Plan(config, Path())
-    entries = [entry for cohort in config.run if cohort.study == "mammography" for entry in cohort.entries.values() if entry.trains]
+    entries = [
+        entry
+        for cohort in config.run
+        if cohort.study == "mammography"
+        for entry in cohort.entries.values()
+        if entry.trains
+    ]
     names = {name for entry in entries if plan.weights_file(name := plan.backbone_of(entry))} | set(config["weights"])
     for name in sorted(names):
         (file,) = plan.weights_file(name)

@@ -18,10 +18,17 @@ from oncobench.watch import tree
 COLUMNS = ["path", "probability", "prediction", "threshold", "explanation", "doubt", "reason"]
 
 
-def score_mammograms(folder: Path, inputs: list[Path], folds: list[int], file: str, device: str, pictures: Path) -> pd.DataFrame:
+def score_mammograms(
+    folder: Path, inputs: list[Path], folds: list[int], file: str, device: str, pictures: Path
+) -> pd.DataFrame:
     trained, rows = Trained(folder, device, file), []
     threshold = float(np.mean([float(trained.model(fold).threshold) for fold in folds]))
-    paths = [path for given in inputs for path in tree(given) if path.is_file() and pictures.resolve() not in path.resolve().parents]
+    paths = [
+        path
+        for given in inputs
+        for path in tree(given)
+        if path.is_file() and pictures.resolve() not in path.resolve().parents
+    ]
     if pictures.exists():
         set_aside(pictures)
     for number, path in enumerate(tqdm(paths, unit="image", disable=None, leave=False), 1):
@@ -40,11 +47,21 @@ def score_mammograms(folder: Path, inputs: list[Path], folds: list[int], file: s
 
 def _score(trained: Trained, image: np.ndarray, folds: list[int], threshold: float, picture: Path) -> dict[str, Any]:
     cells = None if trained.description["finetune"] else trained.extractor(image)
-    found = [gather_evidence(trained, fold, trained.samples([0], lambda _: image, cells and (lambda _: cells))) for fold in folds]
+    found = [
+        gather_evidence(trained, fold, trained.samples([0], lambda _: image, cells and (lambda _: cells)))
+        for fold in folds
+    ]
     probability = float(np.mean([evidence.probability[0] for evidence in found]))
-    row: dict[str, Any] = {"probability": probability, "prediction": int(probability >= threshold), "threshold": threshold}
+    row: dict[str, Any] = {
+        "probability": probability,
+        "prediction": int(probability >= threshold),
+        "threshold": threshold,
+    }
     # Of several folds, the one shown agrees with the verdict and is nearest to their mean.
-    typical = min(found, key=lambda evidence: (evidence.prediction[0] != row["prediction"], abs(evidence.probability[0] - probability)))
+    typical = min(
+        found,
+        key=lambda evidence: (evidence.prediction[0] != row["prediction"], abs(evidence.probability[0] - probability)),
+    )
     if typical.scores.shape[1]:
         with atomic(picture) as scratch:
             draw_case(image, typical, 0).save(scratch)

@@ -22,25 +22,39 @@ from oncobench.user_table import read_table
 SCAN_COLUMNS = ["scan_id", "sample_id", "modality", "path", "chosen", "kind", "vector", "reason"]
 
 
-def score_table(folder: Path, inputs: list[Path], scans: str | None, folds: list[int], file: str, device: str) -> pd.DataFrame:
+def score_table(
+    folder: Path, inputs: list[Path], scans: str | None, folds: list[int], file: str, device: str
+) -> pd.DataFrame:
     if len(inputs) > 1:
         raise InputError(f"{folder}: this model takes one table of patients. Name their scans with --scans.")
     selection = load_model(folder / SELECTION, folds[0])
     coding = selection.context["coding"]
-    patients = read_patients(read_table(inputs[0], ["patient_id", *coding]), {name: rule["numeric"] for name, rule in coding.items()})
+    patients = read_patients(
+        read_table(inputs[0], ["patient_id", *coding]), {name: rule["numeric"] for name, rule in coding.items()}
+    )
     for name in coding:
         codes = selection.settings["unknown_codes"]
-        patients[PREDICTOR + name] = patients[PREDICTOR + name].mask(patients[PREDICTOR + name].isin(codes.get(name, codes.get("*", []))))
+        patients[PREDICTOR + name] = patients[PREDICTOR + name].mask(
+            patients[PREDICTOR + name].isin(codes.get(name, codes.get("*", [])))
+        )
     found = pd.DataFrame(columns=SCAN_COLUMNS)
     if selection.modalities and scans != "none":
         path = Path(scans or inputs[0].with_name("scans.csv"))
         if not path.is_file():
-            raise InputError(f"{path}: this table of scans does not exist. Name one with --scans, or say `--scans none`.")
+            raise InputError(
+                f"{path}: this table of scans does not exist. Name one with --scans, or say `--scans none`."
+            )
         found = _encode_scans(folder / SELECTION, path, patients.patient_id, device)
     usable = Scans(found[found.reason == ""].sort_values("scan_id"))
-    probability, threshold = averaged(partial(score_patients, folder, file, device, usable), folds)(0, patients.assign(label=-1))
+    probability, threshold = averaged(partial(score_patients, folder, file, device, usable), folds)(
+        0, patients.assign(label=-1)
+    )
     table = pd.DataFrame({"patient_id": patients.patient_id, "probability": probability})
-    unused = found[found.reason != ""].groupby("sample_id").reason.agg(lambda reasons: "scans set aside: " + ", ".join(sorted(set(reasons))))
+    unused = (
+        found[found.reason != ""]
+        .groupby("sample_id")
+        .reason.agg(lambda reasons: "scans set aside: " + ", ".join(sorted(set(reasons))))
+    )
     return table.assign(
         prediction=(table.probability >= threshold).astype("Int64").where(table.probability.notna()),
         threshold=threshold,
@@ -54,13 +68,17 @@ def _encode_scans(folder: Path, path: Path, patients: pd.Series, device: str) ->
     encode = ScanEncoder(description["settings"]["extraction"], weights, device)
     for scan in tqdm(read_scans(path, patients).to_dict("records"), unit="scan", disable=None, leave=False):
         if scan["modality"] not in description["kinds"]:
-            raise InputError(f"{path}: the model knows no modality '{scan['modality']}'. {suggest(scan['modality'], description['kinds'])}")
+            raise InputError(
+                f"{path}: the model knows no modality '{scan['modality']}'. {suggest(scan['modality'], description['kinds'])}"
+            )
         try:
             if scan["tissue"] == "normal" and not description["settings"]["normal_tissue"]:
                 raise UnusableScanError(scan["path"], "normal tissue")
             scan |= inspect_scan(Path(scan["path"]), scan["microns_per_pixel"])[0]
             if scan["kind"] != (known := description["kinds"][scan["modality"]]):
-                raise InputError(f"{scan['path']}: this is a {scan['kind']}, but the model learnt '{scan['modality']}' from {known}s.")
+                raise InputError(
+                    f"{scan['path']}: this is a {scan['kind']}, but the model learnt '{scan['modality']}' from {known}s."
+                )
             vector = encode(scan)
             rows.append(scan | {"vector": vector, "reason": "" if len(vector) else NO_TILES})
         except UnusableScanError as error:

@@ -8,7 +8,9 @@ from oncobench.model_folder import read_description
 from oncobench.tables import write_csv
 
 
-def predict(model: Path, inputs: list[Path], output: Path, scans: str | None, fold: int | None, model_file: str, device: str) -> None:
+def predict(
+    model: Path, inputs: list[Path], output: Path, scans: str | None, fold: int | None, model_file: str, device: str
+) -> None:
     description = read_description(model)
     if "study" not in description:
         raise InputError(f"{model}: this is one stage of a model, and cannot predict on its own.")
@@ -31,4 +33,7 @@ def predict(model: Path, inputs: list[Path], output: Path, scans: str | None, fo
         print(f"The earlier {output} is now {set_aside(output)}.")
     write_csv(table, output)
     scored = int(table.probability.notna().sum())
-    print(f"{output}: {scored} scored" + (f", {len(table) - scored} not (see the column `reason`)." if scored < len(table) else "."))
+    print(
+        f"{output}: {scored} scored"
+        + (f", {len(table) - scored} not (see the column `reason`)." if scored < len(table) else ".")
+    )

@@ -18,4 +18,6 @@ def run(arguments: list[str]) -> None:
             arguments[position] = str(packaged)
     elif not any(argument.startswith(("--cores", "-c", "--jobs", "-j", "--profile")) for argument in arguments):
         arguments = ["--cores", "all", *arguments]
-    os.execv(sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *arguments])
+    os.execv(
+        sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *arguments]
+    )

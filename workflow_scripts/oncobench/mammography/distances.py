@@ -26,7 +26,8 @@ class DistanceModel(PrototypeModel):
             if isinstance(layer, nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out")
                 nn.init.zeros_(layer.bias)
-        self.prototypes = nn.Parameter(torch.rand(2 * per_class, depth))
+        self.add_on[0].weight.data *= settings["initial_gain"]
+        self.prototypes = nn.Parameter(0.5 + settings["initial_spread"] * (torch.rand(2 * per_class, depth) - 0.5))
         self.register_buffer("classes", torch.arange(2).repeat_interleave(per_class))
         self.weight = nn.Parameter(torch.where(self.owned_by(torch.arange(2)), 1.0, -0.5))
         self.make_room(2 * per_class)

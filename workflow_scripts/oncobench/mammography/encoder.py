@@ -4,8 +4,9 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 
-from oncobench.imaging.backbone import Backbone
+from oncobench.imaging.backbone import TINY, Backbone
 from oncobench.mammography.cells import Cells
 from oncobench.training.samples import Batch, Samples, collect
 
@@ -24,6 +25,10 @@ class FineTuned(nn.Module):
     def forward(self, batch: Batch) -> Cells:
         vectors = self.backbone(batch["image"]).flatten(2).transpose(1, 2)
         places = torch.arange(vectors.shape[1], device=vectors.device).expand(len(vectors), -1)
+        if self.backbone.name == TINY:
+            # From scratch, pooling can settle on the blank background, from which nothing is ever learnt.
+            tissue = F.adaptive_max_pool2d(batch["image"], self.grid).flatten(1) > 0
+            places = torch.where(tissue | ~tissue.any(1, keepdim=True), places, -1)
         return Cells(vectors, places, self.grid, self.size)
 
     def last_stage(self) -> list[nn.Parameter]:

@@ -30,11 +30,19 @@ def explanations(cohort: CohortResults, figures: Path) -> list[dict[str, Any]]:
         section: dict[str, Any] = {"model": cohort.label(model), "cases": _cases(cohort, store, folds)}
         if folds[0].has_prototypes:
             table = read_csv(folder / "prototypes.csv").query("fold == 0").fillna({"name": ""})
-            table = table.iloc[np.argsort(-(table.malignant_weight - table.benign_weight).abs().to_numpy(), kind="stable")]
+            table = table.iloc[
+                np.argsort(-(table.malignant_weight - table.benign_weight).abs().to_numpy(), kind="stable")
+            ]
             file = f"{cohort.name}-{model}-prototypes.jpg"
             _full_gallery(table, folds[0], store).save(figures / file)
             by_class = table.groupby(table.malignant_weight > table.benign_weight).head(PROTOTYPES_SHOWN // 2)
-            gallery = [{"text": _describe(row), "address": embedded(_neighbours(folds[0], store, row.prototype, NEIGHBOURS_SHOWN))} for row in by_class.itertuples()]
+            gallery = [
+                {
+                    "text": _describe(row),
+                    "address": embedded(_neighbours(folds[0], store, row.prototype, NEIGHBOURS_SHOWN)),
+                }
+                for row in by_class.itertuples()
+            ]
             section |= {"gallery": gallery, "prototypes": len(table), "file": file}
         shown.append(section)
     return shown
@@ -42,27 +50,49 @@ def explanations(cohort: CohortResults, figures: Path) -> list[dict[str, Any]]:
 
 def _cases(cohort: CohortResults, store: ImageStore, folds: list[Evidence]) -> list[dict[str, str]]:
     places = [(evidence, row) for evidence in folds for row in range(len(evidence.samples))]
-    samples, probability = (np.concatenate([getattr(evidence, name) for evidence in folds]) for name in ("samples", "probability"))
-    labels, numbers = cohort.manifest.set_index("sample_id").label[samples].to_numpy(int), sample_numbers(cohort.manifest)
+    samples, probability = (
+        np.concatenate([getattr(evidence, name) for evidence in folds]) for name in ("samples", "probability")
+    )
+    labels, numbers = (
+        cohort.manifest.set_index("sample_id").label[samples].to_numpy(int),
+        sample_numbers(cohort.manifest),
+    )
     error = np.abs(labels - probability)
-    chosen = {"Best malignant": (error + 1 - labels).argmin(), "Worst": error.argmax(), "Random": np.random.default_rng(0).integers(len(samples))}
+    chosen = {
+        "Best malignant": (error + 1 - labels).argmin(),
+        "Worst": error.argmax(),
+        "Random": np.random.default_rng(0).integers(len(samples)),
+    }
     return [
         {
             "text": f"{title}: sample {numbers[samples[case]]}, {cohort.classes[labels[case]]}; probability of malignancy {probability[case]:.2f}",
-            "address": embedded(draw_case(store[samples[case]], *places[case], store.boxed.loc[store.boxed.sample_id == samples[case], BOX].to_numpy())),
+            "address": embedded(
+                draw_case(
+                    store[samples[case]],
+                    *places[case],
+                    store.boxed.loc[store.boxed.sample_id == samples[case], BOX].to_numpy(),
+                )
+            ),
         }
         for title, case in chosen.items()
     ]
 
 
 def _describe(prototype: Any) -> str:
-    name = prototype.name or prototype.category or prototype.lesion_type or ("a lesion" if prototype.hits else "no outlined lesion")
+    name = (
+        prototype.name
+        or prototype.category
+        or prototype.lesion_type
+        or ("a lesion" if prototype.hits else "no outlined lesion")
+    )
     return f"{prototype.prototype}: {name}. Weights: benign {prototype.benign_weight:.2f}, malignant {prototype.malignant_weight:.2f}"
 
 
 def _neighbours(evidence: Evidence, store: ImageStore, prototype: int, count: int) -> Image.Image:
     boxes = patch_boxes(evidence.nearest_centres[prototype], store.size)
-    return strip(cut(store[sample], box) for sample, box in zip(evidence.nearest_samples[prototype][:count], boxes, strict=False))
+    return strip(
+        cut(store[sample], box) for sample, box in zip(evidence.nearest_samples[prototype][:count], boxes, strict=False)
+    )
 
 
 def _full_gallery(table: pd.DataFrame, evidence: Evidence, store: ImageStore) -> Image.Image:

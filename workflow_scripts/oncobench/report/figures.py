@@ -25,7 +25,9 @@ MARKERS = "osD^vPX"
 CHANCE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8, "linestyle": ":"}
 WIDTH = 11
 GRID = np.linspace(0, 1, 201)
-matplotlib.rcParams.update({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "pdf.fonttype": 42})
+matplotlib.rcParams.update(
+    {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "pdf.fonttype": 42}
+)
 
 
 @dataclass
@@ -64,36 +66,79 @@ def curves(cohort: CohortResults) -> Plot:
         runs = [run for run in cohort.predictions[model] if run.label.nunique() == 2]
         if not runs:
             continue
-        roc.plot([0, *GRID], [0, *np.mean([np.interp(GRID, *roc_curve(run.label, run.probability)[:2]) for run in runs], 0)], label=model, **style)
+        roc.plot(
+            [0, *GRID],
+            [0, *np.mean([np.interp(GRID, *roc_curve(run.label, run.probability)[:2]) for run in runs], 0)],
+            label=model,
+            **style,
+        )
         traced = [precision_recall_curve(run.label, run.probability) for run in runs]
-        precision.plot(GRID[1:], np.mean([values[::-1][np.searchsorted(recall[::-1], GRID[1:])] for values, recall, _ in traced], 0), **style)
+        precision.plot(
+            GRID[1:],
+            np.mean([values[::-1][np.searchsorted(recall[::-1], GRID[1:])] for values, recall, _ in traced], 0),
+            **style,
+        )
         pooled = pd.concat(runs)
-        observed, predicted = calibration_curve(pooled.label, pooled.probability, n_bins=int(np.clip(len(runs[0]) // 25, 3, 10)), strategy="quantile")
+        observed, predicted = calibration_curve(
+            pooled.label, pooled.probability, n_bins=int(np.clip(len(runs[0]) // 25, 3, 10)), strategy="quantile"
+        )
         calibration.plot(predicted, observed, marker="o", markersize=3, **style)
     precision.axhline(max((runs[0] for runs in cohort.predictions.values()), key=len).label.mean(), **CHANCE)
-    names = [("ROC", "1 − specificity", "Sensitivity"), ("Precision and recall", "Recall", "Precision"), ("Calibration", "Predicted probability", f"Share {cohort.classes[1]}")]
+    names = [
+        ("ROC", "1 − specificity", "Sensitivity"),
+        ("Precision and recall", "Recall", "Precision"),
+        ("Calibration", "Predicted probability", f"Share {cohort.classes[1]}"),
+    ]
     for axes, (title, across, up) in zip((roc, precision, calibration), names, strict=True):
         axes.set(title=title, xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
         if axes is not precision:
             axes.plot([0, 1], [0, 1], **CHANCE)
     _legend(figure, roc)
-    return Plot("curves", "Test curves, averaged over seeds. Dotted grey lines mark chance, or perfect calibration.", figure)
+    return Plot(
+        "curves", "Test curves, averaged over seeds. Dotted grey lines mark chance, or perfect calibration.", figure
+    )
 
 
 def confusion(cohort: CohortResults) -> Plot:
     figure, panels = _panels(len(cohort.models), 5, 1.9)
     for axes, (model, runs) in zip(panels, cohort.predictions.items(), strict=True):
-        counts = np.mean([confusion_matrix(run.label, run.prediction, labels=[0, 1]) if len(run) else np.zeros((2, 2)) for run in runs], 0)
+        counts = np.mean(
+            [
+                confusion_matrix(run.label, run.prediction, labels=[0, 1]) if len(run) else np.zeros((2, 2))
+                for run in runs
+            ],
+            0,
+        )
         shares = counts / counts.sum(1, keepdims=True).clip(1)
         axes.pcolormesh([-0.5, 0.5, 1.5], [-0.5, 0.5, 1.5], shares, cmap="Blues", vmin=0, vmax=1)
         for (row, column), count in np.ndenumerate(counts):
-            axes.text(column, row, f"{count:.1f}", ha="center", va="center", color="white" if shares[row, column] > 0.55 else "black")
-        axes.set(title=model, xticks=[0, 1], yticks=[0, 1], xticklabels=cohort.classes, yticklabels=cohort.classes, ylim=(1.5, -0.5), aspect="equal")
-    return Plot("confusion", "Confusion matrices: the truth in rows, the prediction in columns, averaged over seeds.", figure)
+            axes.text(
+                column,
+                row,
+                f"{count:.1f}",
+                ha="center",
+                va="center",
+                color="white" if shares[row, column] > 0.55 else "black",
+            )
+        axes.set(
+            title=model,
+            xticks=[0, 1],
+            yticks=[0, 1],
+            xticklabels=cohort.classes,
+            yticklabels=cohort.classes,
+            ylim=(1.5, -0.5),
+            aspect="equal",
+        )
+    return Plot(
+        "confusion", "Confusion matrices: the truth in rows, the prediction in columns, averaged over seeds.", figure
+    )
 
 
 def training(cohort: CohortResults) -> Iterator[Plot]:
-    histories = {model: [read_csv(folder / "history.csv") for folder in cohort.run_folders(model)] for model in cohort.descriptions}
+    histories = {
+        model: [read_csv(folder / "history.csv") for folder in cohort.run_folders(model)]
+        for model in cohort.descriptions
+    }
     histories = {model: seeds for model, seeds in histories.items() if len(seeds[0])}
     if not histories:
         return
@@ -102,16 +147,32 @@ def training(cohort: CohortResults) -> Iterator[Plot]:
         right = axes.twinx()
         for history in (fold for seed in seeds for _, fold in seed.groupby("fold")):
             axes.plot(history.epoch, history.loss, color=COLOURS[1], linewidth=0.7, linestyle="--")
-            right.plot(history.epoch, history.validation_auc, color=COLOURS[0], linewidth=0.7, marker="o", markersize=4, markevery=(history.selected == 1).tolist())
+            right.plot(
+                history.epoch,
+                history.validation_auc,
+                color=COLOURS[0],
+                linewidth=0.7,
+                marker="o",
+                markersize=4,
+                markevery=(history.selected == 1).tolist(),
+            )
         axes.set(title=model, xlabel="Epoch")
         axes.tick_params("y", colors=COLOURS[1])
         right.set_ylim(0, 1.05)
         right.tick_params("y", colors=COLOURS[0])
-    yield Plot("training", "Training loss (dashed, left) and validation AUC (solid, right) of every seed and fold. Dots mark the kept epochs.", figure)
+    yield Plot(
+        "training",
+        "Training loss (dashed, left) and validation AUC (solid, right) of every seed and fold. Dots mark the kept epochs.",
+        figure,
+    )
 
 
 def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
-    styles = {model: style for model, style in _styles(cohort).items() if cohort.row(model, "iou1") and cohort.row(model, "auc")}
+    styles = {
+        model: style
+        for model, style in _styles(cohort).items()
+        if cohort.row(model, "iou1") and cohort.row(model, "auc")
+    }
     if not styles:
         return
     figure, (overlap, faithful, found) = _panels(3, 3, 3.8)
@@ -119,14 +180,31 @@ def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
         marker, accuracy = MARKERS[position % len(MARKERS)], cohort.row(model, "auc")
         for axes, metric in ((overlap, "iou1"), (faithful, "faithfulness")):
             if quality := cohort.row(model, metric):
-                axes.plot([quality.ci_low, quality.ci_high, np.nan, quality.mean, quality.mean], [accuracy.mean] * 3 + [accuracy.ci_low, accuracy.ci_high], color=style["color"], linewidth=0.8)
+                axes.plot(
+                    [quality.ci_low, quality.ci_high, np.nan, quality.mean, quality.mean],
+                    [accuracy.mean] * 3 + [accuracy.ci_low, accuracy.ci_high],
+                    color=style["color"],
+                    linewidth=0.8,
+                )
                 axes.plot(quality.mean, accuracy.mean, marker, color=style["color"], label=cohort.label(model))
         points = [cohort.row(model, f"froc_{allowance:g}") for allowance in FALSE_ALARMS_PER_IMAGE]
-        found.plot(FALSE_ALARMS_PER_IMAGE, [point.mean if point else np.nan for point in points], marker=marker, markersize=4, **style)
+        found.plot(
+            FALSE_ALARMS_PER_IMAGE,
+            [point.mean if point else np.nan for point in points],
+            marker=marker,
+            markersize=4,
+            **style,
+        )
     overlap.set(title="Accuracy and localisation", xlabel="IoU of the top patch", ylabel="AUC")
     faithful.set(title="Accuracy and faithfulness", xlabel="Drop in probability beyond random patches", ylabel="AUC")
-    found.set(title="FROC", xlabel="False alarms per image", ylabel="Malignant lesions found", xscale="log", ylim=(0, 1.02))
+    found.set(
+        title="FROC", xlabel="False alarms per image", ylabel="Malignant lesions found", xscale="log", ylim=(0, 1.02)
+    )
     found.set_xticks(FALSE_ALARMS_PER_IMAGE, [f"{allowance:g}" for allowance in FALSE_ALARMS_PER_IMAGE])
     found.minorticks_off()
     _legend(figure, overlap)
-    yield Plot("explanations", "Accuracy against the quality of explanations, with 95% intervals. Up and to the right is better.", figure)
+    yield Plot(
+        "explanations",
+        "Accuracy against the quality of explanations, with 95% intervals. Up and to the right is better.",
+        figure,
+    )

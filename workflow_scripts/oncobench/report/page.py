@@ -19,14 +19,27 @@ ASSETS = Path(__file__).with_name("assets")
 PUBLISHED_COLUMNS = ["source", "model", "metric", "value", "reference"]
 
 
-def write_report(cohorts: list[dict[str, Any]], config: dict[str, Any], page: Path, figures: Path, tables: Path, provenance: Path) -> None:
+def write_report(
+    cohorts: list[dict[str, Any]], config: dict[str, Any], page: Path, figures: Path, tables: Path, provenance: Path
+) -> None:
     figures.mkdir(exist_ok=True)
     results = [CohortResults(page.parent / cohort["name"], **cohort) for cohort in cohorts]
     published = pd.concat(map(read_published, filter(None, [ASSETS / "published.csv", config["published_figures"]])))
     sections = [_section(cohort, config, published, figures, tables) for cohort in results]
-    record = {"code": code_version(), "packages": package_versions(), "config": config, "cohorts": {cohort.name: _inputs(cohort) for cohort in results}}
+    record = {
+        "code": code_version(),
+        "packages": package_versions(),
+        "config": config,
+        "cohorts": {cohort.name: _inputs(cohort) for cohort in results},
+    }
     write_json(record, provenance)
-    templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    templates = Environment(
+        loader=FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
     write_text(templates.get_template("report.html").render(sections=sections, code=record["code"]), page)
 
 
@@ -38,11 +51,17 @@ def read_published(path: str | Path) -> pd.DataFrame:
 
 
 def _inputs(cohort: CohortResults) -> dict[str, Any]:
-    hashed = {"manifest": cohort.folder / "manifest.csv", "splits": cohort.folder / "splits.csv", "pixels": Path(cohort.store, "inspected.csv")}
+    hashed = {
+        "manifest": cohort.folder / "manifest.csv",
+        "splits": cohort.folder / "splits.csv",
+        "pixels": Path(cohort.store, "inspected.csv"),
+    }
     return {"hashes": {name: file_hash(path) for name, path in hashed.items()}, "models": cohort.descriptions}
 
 
-def _section(cohort: CohortResults, config: dict[str, Any], published: pd.DataFrame, figures: Path, tables: Path) -> dict[str, Any]:
+def _section(
+    cohort: CohortResults, config: dict[str, Any], published: pd.DataFrame, figures: Path, tables: Path
+) -> dict[str, Any]:
     def saved(found: list[Table]) -> list[Table]:
         filled = [table for table in found if len(table.cells)]
         for table in filled:
@@ -54,7 +73,9 @@ def _section(cohort: CohortResults, config: dict[str, Any], published: pd.DataFr
         "summary": prose.summary(cohort),
         "audit": cohort.audit[["severity", "summary"]].to_dict("records"),
         "flow": prose.flow(cohort),
-        "headline": saved([headline(cohort, published[published.source.isin([cohort.keys["source"], cohort.name])])])[0],
+        "headline": saved([headline(cohort, published[published.source.isin([cohort.keys["source"], cohort.name])])])[
+            0
+        ],
         "tables": saved(list(further_tables(cohort, config["specificity"]))),
         "explanation_tables": saved(list(explanation_tables(cohort))),
         "curves": plots.curves(cohort).save(figures, cohort),

@@ -33,7 +33,9 @@ def _square(patch: np.ndarray, side: int) -> Image.Image:
 
 
 def strip(patches: Iterable[np.ndarray]) -> Image.Image:
-    return Image.fromarray(np.hstack([np.pad(_square(patch, THUMBNAIL), ((0, 0), (0, 2)), constant_values=255) for patch in patches]))
+    return Image.fromarray(
+        np.hstack([np.pad(_square(patch, THUMBNAIL), ((0, 0), (0, 2)), constant_values=255) for patch in patches])
+    )
 
 
 def draw_case(image: np.ndarray, evidence: Evidence, row: int, lesions: Any = ()) -> Image.Image:
@@ -57,5 +59,11 @@ def draw_case(image: np.ndarray, evidence: Evidence, row: int, lesions: Any = ()
             pen.rectangle([left, upper, left + CASE_PATCH, upper + CASE_PATCH], outline=colour, width=3)
             sums = f"{scores[patch]:.2f} x weight {weights[patch]:.2f} = {scores[patch] * weights[patch]:+.2f}"
             pen.text((left + CASE_PATCH + 8, upper + CASE_PATCH // 2 - 6), "looks like", "black", FONT)
-            pen.text((left, upper + CASE_PATCH + 2), f"{evidence.names[patch] or f'prototype {patch}'}\nscore {sums}", "black", FONT, spacing=2)
+            pen.text(
+                (left, upper + CASE_PATCH + 2),
+                f"{evidence.names[patch] or f'prototype {patch}'}\nscore {sums}",
+                "black",
+                FONT,
+                spacing=2,
+            )
     return picture

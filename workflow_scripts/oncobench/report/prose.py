@@ -30,14 +30,21 @@ def summary(cohort: CohortResults) -> str:
     ]
     if best.ci_low <= 0.5:
         sentences.append("That cannot be told apart from chance.")
-    pairs = cohort.comparisons.query("metric == 'auc' and n == @size and (model == @best.model or other == @best.model)")
+    pairs = cohort.comparisons.query(
+        "metric == 'auc' and n == @size and (model == @best.model or other == @best.model)"
+    )
     others = pairs.other.where(pairs.model == best.model, pairs.model)
-    for names, verb in ((others[pairs.p_holm < LEVEL], "is better than"), (others[pairs.p_holm >= LEVEL], "cannot be told apart from")):
+    for names, verb in (
+        (others[pairs.p_holm < LEVEL], "is better than"),
+        (others[pairs.p_holm >= LEVEL], "cannot be told apart from"),
+    ):
         if len(names):
             sentences.append(f"It {verb} {some(names, 4)}.")
     if located := [row for model in cohort.models if (row := cohort.row(model, "iou1"))]:
         top = max(located, key=lambda row: row.mean)
-        sentences.append(f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, against {cohort.row(top.model, 'random_iou1').mean:.2f} at random.")
+        sentences.append(
+            f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, against {cohort.row(top.model, 'random_iou1').mean:.2f} at random."
+        )
     if "phantoms" in cohort.keys:
         sentences.append("These scores are synthetic: they show that the workflow runs, and nothing about patients.")
     return " ".join(sentences)
@@ -55,9 +62,16 @@ def flow(cohort: CohortResults) -> dict[str, Any]:
     if cohort.vectors:
         scans = read_csvs(map(Path, cohort.vectors))
         reasons = scans.reason.mask((scans.tissue == "normal") & (not cohort.keys["normal_tissue"]), "normal tissue")
-        left_out += [f"{number:,} scans, but not their patients: {reason}" for reason, number in reasons[reasons != ""].value_counts().items()]
+        left_out += [
+            f"{number:,} scans, but not their patients: {reason}"
+            for reason, number in reasons[reasons != ""].value_counts().items()
+        ]
     suffix = ", first fold" if cohort.keys["folds"] > 1 else ""
-    sides = {f"Training{suffix}": first[first.split == "train"], f"Validation{suffix}": first[first.split == "validation"], "Test" + ", all folds" * bool(suffix): rows[rows.split == "test"]}
+    sides = {
+        f"Training{suffix}": first[first.split == "train"],
+        f"Validation{suffix}": first[first.split == "validation"],
+        "Test" + ", all folds" * bool(suffix): rows[rows.split == "test"],
+    }
     return {"listed": count(first), "left_out": left_out, "sides": {name: count(part) for name, part in sides.items()}}
 
 
@@ -65,7 +79,11 @@ def methods(cohort: CohortResults, config: dict[str, Any]) -> str:
     keys = cohort.keys
     data = "seeded synthetic phantoms" if "phantoms" in keys else DATASETS.get(keys["source"], "the user's own cohort")
     given = keys["folds"] == 1 and (cohort.manifest.split != "").any()
-    split = "The cohort's given split was used" if given else f"Patients were split at random, stratified by label (seed {keys['split_seed']})"
+    split = (
+        "The cohort's given split was used"
+        if given
+        else f"Patients were split at random, stratified by label (seed {keys['split_seed']})"
+    )
     sentences = [
         f"The data were {data}, under the {keys['protocol']} protocol.",
         split + (f", into {keys['folds']} folds whose test predictions were pooled." if keys["folds"] > 1 else "."),
@@ -74,12 +92,21 @@ def methods(cohort: CohortResults, config: dict[str, Any]) -> str:
     if cohort.is_mammography:
         sentences += [
             "Each breast was cropped and stretched to {} × {} pixels.".format(*keys["image_size"]),
-            "Backbones were trained with the heads." if keys["finetune"] else "Backbones were frozen, and only the heads were trained.",
+            "Backbones were trained with the heads."
+            if keys["finetune"]
+            else "Backbones were frozen, and only the heads were trained.",
             "The benchmark's models and PEF-Coh are reimplemented after Pathak et al. 2024 (arXiv:2403.20260).",
         ]
     else:
-        choice = {"mil": "selected by multiple-instance learning", "mean": "averaged", "given": "selected as the cohort lists"}[keys["selection"]]
-        sentences += [f"Each modality's scans were {choice}.", "The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658)."]
+        choice = {
+            "mil": "selected by multiple-instance learning",
+            "mean": "averaged",
+            "given": "selected as the cohort lists",
+        }[keys["selection"]]
+        sentences += [
+            f"Each modality's scans were {choice}.",
+            "The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658).",
+        ]
     sentences.append(
         f"Scores are means over the seeds {', '.join(map(str, config['seeds']))}, with 95% percentile intervals from {config['resamples']:,} "
         "bootstrap resamples of test patients. Paired differences used the same resamples, with Holm's correction."

@@ -63,7 +63,9 @@ class CohortResults:
 
     @cached_property
     def predictions(self) -> dict[str, list[pd.DataFrame]]:
-        return {model: [read_csv(folder / "predictions.csv") for folder in self.run_folders(model)] for model in self.models}
+        return {
+            model: [read_csv(folder / "predictions.csv") for folder in self.run_folders(model)] for model in self.models
+        }
 
     @cached_property
     def descriptions(self) -> dict[str, list[dict[str, Any]]]:
@@ -72,7 +74,11 @@ class CohortResults:
         def describe(folder: Path) -> dict[str, Any]:
             return read_description(folder) | {"device": read_json(folder / "fold0.json")["device"]}
 
-        return {model: [describe(run / "model") for run in self.run_folders(model)] for model, entry in self.models.items() if entry["trains"]}
+        return {
+            model: [describe(run / "model") for run in self.run_folders(model)]
+            for model, entry in self.models.items()
+            if entry["trains"]
+        }
 
     def label(self, model: str) -> str:
         entry, marks = self.models[model], []

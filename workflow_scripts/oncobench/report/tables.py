@@ -11,20 +11,45 @@ from oncobench.files import write_text
 from oncobench.report.results import CohortResults
 from oncobench.tables import read_csvs, write_csv
 
-NAMES = {"auc": "AUC", "f1": "F1", "bacc": "Balanced accuracy", "sensitivity": "Sensitivity", "specificity": "Specificity", "iou1": "IoU 1"}
-OVERLAPS = {f"{kind.lower()}{suffix}": f"{kind} {suffix.strip('_')}" for kind in ("IoU", "DSC") for suffix in ("1", "10", "_all")}
+NAMES = {
+    "auc": "AUC",
+    "f1": "F1",
+    "bacc": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "iou1": "IoU 1",
+}
+OVERLAPS = {
+    f"{kind.lower()}{suffix}": f"{kind} {suffix.strip('_')}"
+    for kind in ("IoU", "DSC")
+    for suffix in ("1", "10", "_all")
+}
 COHERENCE = {
-    "relevance": "Relevance", "test_relevance": "Relevance on test", "specialization": "Specialization: type",
-    "specialization_shape": "shape", "specialization_margin": "margin", "specialization_morphology": "morphology", "specialization_distribution": "distribution",
-    "uniqueness": "Uniqueness", "coverage": "Coverage", "class_specific": "Class-specific",
+    "relevance": "Relevance",
+    "test_relevance": "Relevance on test",
+    "specialization": "Specialization: type",
+    "specialization_shape": "shape",
+    "specialization_margin": "margin",
+    "specialization_morphology": "morphology",
+    "specialization_distribution": "distribution",
+    "uniqueness": "Uniqueness",
+    "coverage": "Coverage",
+    "class_specific": "Class-specific",
 }
 COMPACTNESS = {
-    "active_prototypes": "Active prototypes", "local_positive": "For, per image", "local_negative": "Against, per image",
-    "prototypes_per_decision": "Making up 90% of a decision", "sparsity": "Sparsity", "abstention": "Abstentions",
+    "active_prototypes": "Active prototypes",
+    "local_positive": "For, per image",
+    "local_negative": "Against, per image",
+    "prototypes_per_decision": "Making up 90% of a decision",
+    "sparsity": "Sparsity",
+    "abstention": "Abstentions",
 }
 FAITHFULNESS = {
-    "deletion": "Drop, top patches removed", "random_deletion": "Drop, random patches removed", "faithfulness": "Difference",
-    "stability": "Stability", "seed_agreement": "Agreement between seeds",
+    "deletion": "Drop, top patches removed",
+    "random_deletion": "Drop, random patches removed",
+    "faithfulness": "Difference",
+    "stability": "Stability",
+    "seed_agreement": "Agreement between seeds",
 }
 LEVEL = 0.05
 UNDECIDED = "cannot be told apart"
@@ -43,11 +68,20 @@ class Table:
         flat = self.cells.replace("\n", " ", regex=True)
         write_csv(flat.assign(Cohort=cohort.title), folder / f"{cohort.name}-{self.name}.csv")
         style = flat.style.hide().format(_latex).format_index(_latex, axis=1)
-        write_text(style.to_latex(hrules=True, caption=_latex(f"{self.heading}: {cohort.title}.")), folder / f"{cohort.name}-{self.name}.tex")
+        write_text(
+            style.to_latex(hrules=True, caption=_latex(f"{self.heading}: {cohort.title}.")),
+            folder / f"{cohort.name}-{self.name}.tex",
+        )
 
 
 def _latex(text: object) -> str:
-    special = {mark: "\\" + mark for mark in "&%$#_{}"} | {"±": r"$\pm$", "×": r"$\times$", "–": "--", "[": "{[}", "]": "{]}"}
+    special = {mark: "\\" + mark for mark in "&%$#_{}"} | {
+        "±": r"$\pm$",
+        "×": r"$\times$",
+        "–": "--",
+        "[": "{[}",
+        "]": "{]}",
+    }
     named = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
     return str(text).translate(str.maketrans(special | {mark: rf"\text{name}{{}}" for mark, name in named.items()}))
 
@@ -61,12 +95,18 @@ def estimate(row: Any) -> str:
     return f"{row.mean:.{digits}f}{spread}{bounds}"
 
 
-def _by_model(cohort: CohortResults, metrics: dict[str, str], subset: str = "all", chance: bool = False) -> pd.DataFrame:
+def _by_model(
+    cohort: CohortResults, metrics: dict[str, str], subset: str = "all", chance: bool = False
+) -> pd.DataFrame:
     def cell(model: str, metric: str) -> str:
         random = chance and cohort.row(model, f"random_{metric}")
         return estimate(cohort.row(model, metric, subset)) + (f"\nrandom {random.mean:.3f}" if random else "")
 
-    cells = pd.DataFrame([[cell(model, metric) for metric in metrics] for model in cohort.models], list(cohort.models), list(metrics.values()))
+    cells = pd.DataFrame(
+        [[cell(model, metric) for metric in metrics] for model in cohort.models],
+        list(cohort.models),
+        list(metrics.values()),
+    )
     cells = cells.loc[(cells != "").any(axis=1), (cells != "").any()]
     cells.insert(0, "Model", [cohort.label(model) for model in cells.index])
     return cells
@@ -80,17 +120,30 @@ def classification(cohort: CohortResults, subset: str, published: pd.DataFrame) 
     cells = _by_model(cohort, {name: text for name, text in NAMES.items() if name != "iou1"}, subset)
     sizes = [cohort.row(model, "brier", subset) for model in cells.index]
     cells.insert(1, "Positive", [_size(row) for row in sizes])
-    figures = {row.model: f"{row.value:.3f} {NAMES.get(row.metric, row.metric).replace('Bal', 'bal')}\n{row.reference}" for row in published.itertuples()}
+    figures = {
+        row.model: f"{row.value:.3f} {NAMES.get(row.metric, row.metric).replace('Bal', 'bal')}\n{row.reference}"
+        for row in published.itertuples()
+    }
     if any(model in figures for model in cells.index):
         cells["Published"] = [figures.get(model, "") for model in cells.index]
     whole = max(sizes, key=lambda row: row.n)
-    baseline = {"AUC": 0.5, "F1": 2 * whole.positives / (whole.n + whole.positives), "Balanced accuracy": 0.5, "Sensitivity": 1, "Specificity": 0}
-    cells.loc[""] = {"Model": "always positive", "Positive": _size(whole)} | {name: f"{value:.3f}" for name, value in baseline.items() if name in cells}
+    baseline = {
+        "AUC": 0.5,
+        "F1": 2 * whole.positives / (whole.n + whole.positives),
+        "Balanced accuracy": 0.5,
+        "Sensitivity": 1,
+        "Specificity": 0,
+    }
+    cells.loc[""] = {"Model": "always positive", "Positive": _size(whole)} | {
+        name: f"{value:.3f}" for name, value in baseline.items() if name in cells
+    }
     return cells.fillna("")
 
 
 def headline(cohort: CohortResults, published: pd.DataFrame) -> Table:
-    note = "Mean ± standard deviation over seeds, and a 95% interval from resampling patients. An empty cell is undefined."
+    note = (
+        "Mean ± standard deviation over seeds, and a 95% interval from resampling patients. An empty cell is undefined."
+    )
     if cohort.keys["source"] == "mmist-ccrcc":
         note += " The published figures come from the epoch that did best on the test patients, so they are optimistic."
     return Table("results", "Results on the test set", note, classification(cohort, "all", published))
@@ -99,20 +152,50 @@ def headline(cohort: CohortResults, published: pd.DataFrame) -> Table:
 def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]:
     subsets = list(dict.fromkeys(cohort.summary.subset))
     for subset, heading, note in [
-        ("lesions", "Malignant against benign lesions", "Normal images are left out, so finding a lesion is not enough."),
+        (
+            "lesions",
+            "Malignant against benign lesions",
+            "Normal images are left out, so finding a lesion is not enough.",
+        ),
         ("per breast", "Per breast", "A breast scores the mean of its views."),
         ("per exam", "Per exam", "An exam scores its more suspicious breast."),
-        ("kept under strict", "Without the samples that strict leaves out", "The same predictions, on fewer test samples."),
+        (
+            "kept under strict",
+            "Without the samples that strict leaves out",
+            "The same predictions, on fewer test samples.",
+        ),
     ]:
         if subset in subsets:
             yield Table(subset.replace(" ", "-"), heading, note, classification(cohort, subset, pd.DataFrame()))
-    operating = {"sensitivity_at_fixed": "Sensitivity", "specificity_at_fixed": "Specificity reached", "average_precision": "Average precision", "brier": "Brier score"}
-    yield Table("operating-point", f"At a specificity of {specificity:.0%}", "The threshold was fixed on validation samples.", _by_model(cohort, operating))
+    operating = {
+        "sensitivity_at_fixed": "Sensitivity",
+        "specificity_at_fixed": "Specificity reached",
+        "average_precision": "Average precision",
+        "brier": "Brier score",
+    }
+    yield Table(
+        "operating-point",
+        f"At a specificity of {specificity:.0%}",
+        "The threshold was fixed on validation samples.",
+        _by_model(cohort, operating),
+    )
     optimistic = {"bacc": "Epoch chosen on validation", "bacc_best_test_epoch": "Epoch chosen on test (optimistic)"}
     if "bacc_best_test_epoch" in set(cohort.summary.metric):
-        yield Table("best-test-epoch", "The authors' selection rule", "Balanced accuracy. Choosing on the test set overstates a model.", _by_model(cohort, optimistic))
-    yield Table("subgroups", "Subgroups", "AUC. Small groups say little: mind the intervals.", _subgroups(cohort, subsets))
-    yield Table("comparisons", "Paired comparisons", "On the same resamples of patients; p is Holm-corrected within each metric.", _comparisons(cohort))
+        yield Table(
+            "best-test-epoch",
+            "The authors' selection rule",
+            "Balanced accuracy. Choosing on the test set overstates a model.",
+            _by_model(cohort, optimistic),
+        )
+    yield Table(
+        "subgroups", "Subgroups", "AUC. Small groups say little: mind the intervals.", _subgroups(cohort, subsets)
+    )
+    yield Table(
+        "comparisons",
+        "Paired comparisons",
+        "On the same resamples of patients; p is Holm-corrected within each metric.",
+        _comparisons(cohort),
+    )
     if cohort.reconstruction_errors:
         note = "Mean squared error on test patients' real vectors, each hidden in turn. Lower is better."
         yield Table("reconstruction", "Filling in a missing modality", note, _reconstruction(cohort))
@@ -121,21 +204,42 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
 def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
     ranked_by = "true" if cohort.keys["protocol"] == "published" else "predicted"
     note = f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, beside as many random patches on tissue."
-    yield Table("localisation", "Localisation of each image's best-matched lesion", note, _by_model(cohort, OVERLAPS | {"pointing": "Pointing game"}, chance=True))
-    for name, heading, pattern in (("every-lesion", "Localisation, averaged over each image's lesions", "{}_mean"), ("masks", "Localisation against pixel masks", "mask_{}")):
-        yield Table(name, heading, note, _by_model(cohort, {pattern.format(key): text for key, text in OVERLAPS.items()}, chance=True))
+    yield Table(
+        "localisation",
+        "Localisation of each image's best-matched lesion",
+        note,
+        _by_model(cohort, OVERLAPS | {"pointing": "Pointing game"}, chance=True),
+    )
+    for name, heading, pattern in (
+        ("every-lesion", "Localisation, averaged over each image's lesions", "{}_mean"),
+        ("masks", "Localisation against pixel masks", "mask_{}"),
+    ):
+        yield Table(
+            name,
+            heading,
+            note,
+            _by_model(cohort, {pattern.format(key): text for key, text in OVERLAPS.items()}, chance=True),
+        )
     note = (
         f"The drop is in the predicted class's probability, on up to {cohort.keys['faithfulness_images']} test images per seed, malignant first. "
         "Stability and agreement are the IoU of the top patch with itself after a small shift and noise, and under another seed."
     )
     yield Table("faithfulness", "Faithfulness", note, _by_model(cohort, FAITHFULNESS))
-    yield Table("coherence", "Prototype quality (PEF-Coh)", "From each prototype's ten nearest training images.", _by_model(cohort, COHERENCE))
+    yield Table(
+        "coherence",
+        "Prototype quality (PEF-Coh)",
+        "From each prototype's ten nearest training images.",
+        _by_model(cohort, COHERENCE),
+    )
     yield Table("compactness", "Compactness", "How much there is to read.", _by_model(cohort, COMPACTNESS))
 
 
 def _subgroups(cohort: CohortResults, subsets: list[str]) -> pd.DataFrame:
     groups = [subset for subset in subsets if ": " in subset or subset.startswith("has ")]
-    sizes = [max(filter(None, (cohort.row(model, "brier", group) for model in cohort.models)), key=lambda row: row.n) for group in groups]
+    sizes = [
+        max(filter(None, (cohort.row(model, "brier", group) for model in cohort.models)), key=lambda row: row.n)
+        for group in groups
+    ]
     scores = {model: [estimate(cohort.row(model, "auc", group)) for group in groups] for model in cohort.models}
     return pd.DataFrame({"Subgroup": groups, "Positive": map(_size, sizes), **scores})
 

@@ -18,7 +18,9 @@ from oncobench.watch import tree
 TCIA = "https://www.cancerimagingarchive.net/wp-content/uploads"
 CBIS_ROWS = dict(zip(cbis_ddsm.TABLES, [1318, 378, 1546, 326], strict=True))
 CMMD_ROWS = 1872
-MMIST_ARCHIVE = "https://codeload.github.com/Multi-Modal-IST/multi-modal-ist.github.io/zip/c5c9a6359f93aadf1590faaf77a08f66a5528853"
+MMIST_ARCHIVE = (
+    "https://codeload.github.com/Multi-Modal-IST/multi-modal-ist.github.io/zip/c5c9a6359f93aadf1590faaf77a08f66a5528853"
+)
 MMIST_FOLDER = ("datasets", "ccRCC", "Code")
 
 
@@ -62,13 +64,19 @@ def cmmd_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
 
 def _release_members(archive: zipfile.ZipFile) -> dict[str, PurePosixPath]:
     paths = {name: PurePosixPath(name).parts for name in archive.namelist() if not name.endswith("/")}
-    return {name: PurePosixPath(*parts[4:]) for name, parts in paths.items() if parts[1:4] == MMIST_FOLDER and ".." not in parts}
+    return {
+        name: PurePosixPath(*parts[4:])
+        for name, parts in paths.items()
+        if parts[1:4] == MMIST_FOLDER and ".." not in parts
+    }
 
 
 def _verify_release(file: Path) -> None:
     try:
         with zipfile.ZipFile(file) as archive:
-            whole = archive.testzip() is None and PurePosixPath(mmist_ccrcc.CLINICAL) in _release_members(archive).values()
+            whole = (
+                archive.testzip() is None and PurePosixPath(mmist_ccrcc.CLINICAL) in _release_members(archive).values()
+            )
     except zipfile.BadZipFile:
         whole = False
     if not whole:
@@ -84,7 +92,9 @@ def fetch_mmist_release(root: Path, remote: Remote) -> None:
     remote.fetch(MMIST_ARCHIVE, packed, _verify_release)
     with zipfile.ZipFile(packed) as archive:
         # The main table comes last, so its presence says that all else is there.
-        for name, relative in sorted(_release_members(archive).items(), key=lambda item: item[1].name == mmist_ccrcc.CLINICAL):
+        for name, relative in sorted(
+            _release_members(archive).items(), key=lambda item: item[1].name == mmist_ccrcc.CLINICAL
+        ):
             if not (root / relative).exists():
                 with atomic(root / relative) as scratch:
                     scratch.write_bytes(archive.read(name))
@@ -96,5 +106,7 @@ def mmist_series(root: Path, patients: int) -> pd.DataFrame:
     scans = mmist_ccrcc.read(root, raw_scans=False).parts
     scans = _of_first(mmist_ccrcc.listed_scans(tree(root), root).merge(scans.scan_id), "sample_id", patients)
     index = series_in("tcga_kirc", "cptac_ccrcc")
-    listed = (index.PatientID + "/" + index.SeriesInstanceUID.str[-5:]).isin(scans.raw_key) & index.Modality.isin(["CT", "MR"])
+    listed = (index.PatientID + "/" + index.SeriesInstanceUID.str[-5:]).isin(scans.raw_key) & index.Modality.isin(
+        ["CT", "MR"]
+    )
     return index[listed | ((index.Modality == "SM") & index.PatientID.isin(scans.sample_id))]

@@ -15,7 +15,16 @@ from oncobench.cohorts.download.transfer import Remote, verify_object
 from oncobench.errors import InputError
 from oncobench.files import require_space
 
-COLUMNS = ["collection_id", "PatientID", "SeriesInstanceUID", "Modality", "license_short_name", "aws_bucket", "crdc_series_uuid", "series_size_MB"]
+COLUMNS = [
+    "collection_id",
+    "PatientID",
+    "SeriesInstanceUID",
+    "Modality",
+    "license_short_name",
+    "aws_bucket",
+    "crdc_series_uuid",
+    "series_size_MB",
+]
 CONNECTIONS = 8
 COMPLETE = ".complete"
 
@@ -26,7 +35,9 @@ def announce(message: str) -> None:
 
 
 def series_in(*collections: str) -> pd.DataFrame:
-    return pd.read_parquet(idc_index_data.IDC_INDEX_PARQUET_FILEPATH, columns=COLUMNS, filters=[("collection_id", "in", collections)])
+    return pd.read_parquet(
+        idc_index_data.IDC_INDEX_PARQUET_FILEPATH, columns=COLUMNS, filters=[("collection_id", "in", collections)]
+    )
 
 
 def fetch_series(series: pd.DataFrame, root: Path, remote: Remote) -> None:
@@ -39,7 +50,9 @@ def fetch_series(series: pd.DataFrame, root: Path, remote: Remote) -> None:
     )
     require_space(root, 1e6 * waiting.series_size_MB.sum(), "the download")
     with ThreadPoolExecutor(CONNECTIONS) as pool:
-        for _ in tqdm(pool.map(partial(_fetch_one, remote), waiting.itertuples()), total=len(waiting), unit="series", disable=None):
+        for _ in tqdm(
+            pool.map(partial(_fetch_one, remote), waiting.itertuples()), total=len(waiting), unit="series", disable=None
+        ):
             pass
 
 
@@ -47,7 +60,11 @@ def _fetch_one(remote: Remote, series: Any) -> None:
     bucket = f"https://s3.amazonaws.com/{series.aws_bucket}"
     objects = list(remote.list_bucket(bucket, f"{series.crdc_series_uuid}/"))
     if not objects:
-        raise InputError(f"{bucket} no longer holds the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data.")
+        raise InputError(
+            f"{bucket} no longer holds the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data."
+        )
     for key, size, tag in objects:
-        remote.fetch(f"{bucket}/{key}", series.folder / PurePosixPath(key).name, partial(verify_object, size=size, tag=tag))
+        remote.fetch(
+            f"{bucket}/{key}", series.folder / PurePosixPath(key).name, partial(verify_object, size=size, tag=tag)
+        )
     (series.folder / COMPLETE).touch()

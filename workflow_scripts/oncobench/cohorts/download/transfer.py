@@ -76,6 +76,8 @@ class Remote:
 def verify_object(file: Path, size: int, tag: str) -> None:
     """An ETag is the MD5 of the content, unless the object was uploaded in parts."""
     with file.open("rb") as stream:
-        intact = "-" in tag or hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == tag
+        intact = (
+            "-" in tag or hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() == tag
+        )
     if file.stat().st_size != size or not intact:
         raise InputError("its size or checksum differs from the listed one")

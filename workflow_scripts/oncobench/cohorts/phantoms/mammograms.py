@@ -64,9 +64,9 @@ def draw_mammogram(
     reach, half_height = rng.uniform(170, 195), rng.uniform(165, 185)
     depth = (1 - (x / reach) ** 2 - ((y - HEIGHT / 2) / half_height) ** 2).clip(0)
     texture = sum(weight * _smooth_noise(rng, scale) for scale, weight in ((32, 0.02), (10, 0.012), (3, 0.008)))
-    image = np.where(depth > 0, 0.14 + 0.22 * depth**0.4 + (0.7 + 0.15 * density) * texture, 0.0)
+    image = np.where(depth > 0, 0.1 + 0.16 * depth**0.5 + (0.7 + 0.15 * density) * texture, 0.0)
     if view == "MLO":
-        image += 0.1 * (depth > 0) * (x / 60 + y / 170 < 1)
+        image += 0.07 * (depth > 0) * (x / 60 + y / 170 < 1)
     box = []
     if "lesion_type" in kind:
         angle, distance = rng.uniform(-1.1, 1.1), rng.uniform(0.35, 0.72)
@@ -74,7 +74,7 @@ def draw_mammogram(
             [distance * reach * np.cos(angle), HEIGHT / 2 + distance * half_height * np.sin(angle)]
         ).astype(int)
         lesion = _draw_lesion(rng, kind.get("shape") or kind["morphology"], centre)
-        image += rng.uniform(0.28, 0.4) * cv2.GaussianBlur(lesion / 255, (0, 0), 0.8)
+        image += rng.uniform(0.5, 0.62) * cv2.GaussianBlur(lesion / 255, (0, 0), 0.8)
         left, top, width, height = cv2.boundingRect(lesion)
         box = [left, top, left + width, top + height]
     if side == "R":

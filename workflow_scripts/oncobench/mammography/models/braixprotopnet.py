@@ -15,6 +15,8 @@ from oncobench.training.samples import Batch, Data, balanced
 SETTINGS = {
     "prototypes": 400,
     "depth": 128,
+    "initial_gain": 1.0,
+    "initial_spread": 1.0,
     "temperature": 128.0,
     "batch_size": 12,
     "global_epochs": 3,
@@ -32,27 +34,30 @@ SETTINGS = {
 }
 FROZEN = {
     "prototypes": 20,
-    "depth": 64,
+    "depth": 32,
     "temperature": 4.0,
     "global_epochs": 1,
     "prototype_epochs": 1,
     "joint_epochs": 5,
-    "warm_rate": 1e-3,
-    "rate": 1e-3,
-    "margin": 2.0,
+    "warm_rate": 0.001,
+    "rate": 0.001,
+    "margin": 10.0,
+    "initial_gain": 0.1,
+    "weight_decay": 0.01,
 }
 FROM_SCRATCH = {
     "prototypes": 12,
     "depth": 32,
-    "temperature": 2.0,
-    "batch_size": 16,
-    "global_epochs": 2,
+    "temperature": 4.0,
+    "batch_size": 8,
+    "global_epochs": 1,
     "prototype_epochs": 1,
-    "joint_epochs": 11,
-    "backbone_rate": 3e-3,
-    "warm_rate": 3e-3,
-    "rate": 3e-3,
-    "margin": 2.0,
+    "joint_epochs": 8,
+    "backbone_rate": 0.003,
+    "warm_rate": 0.003,
+    "rate": 0.001,
+    "margin": 10.0,
+    "initial_gain": 0.2,
 }
 TEACHER_LEAD = 0.2
 

@@ -20,10 +20,10 @@ SETTINGS = {
     "cosine": False,
     "dropout": 0.0,
     "layer_norm": True,
-    "top_share": 0.0,  # above 0: score each cell, and average this share of the highest
+    "top_share": 0.0,  # above 0: a small layer describes each cell, and this share of the highest is pooled
 }
 FROZEN = {"epochs": 10, "rate": 1e-3, "weight_decay": 1e-2, "cosine": True, "dropout": 0.2, "top_share": 0.005}
-FROM_SCRATCH = {"epochs": 12, "rate": 3e-3, "batch_size": 16, "cosine": True, "dropout": 0.0, "top_share": 0.02}
+FROM_SCRATCH = {"epochs": 10, "rate": 0.003, "batch_size": 8, "cosine": True, "dropout": 0.0, "top_share": 0.005}
 PATCHES_PER_CLASS = 10
 HIDDEN = 64
 
@@ -32,12 +32,10 @@ class Network(MammographyModel):
     def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
         super().__init__(settings, context)
         channels = self.encoder.channels
-        if settings["top_share"]:
-            self.head = nn.Sequential(
-                nn.Linear(channels, HIDDEN), nn.ReLU(), nn.Dropout(settings["dropout"]), nn.Linear(HIDDEN, 1)
-            )
-        else:
-            self.head = nn.Sequential(self._norm(channels), nn.Dropout(settings["dropout"]), nn.Linear(channels, 1))
+        self.cell_layer = nn.Sequential(nn.Linear(channels, HIDDEN), nn.GELU()) if settings["top_share"] else None
+        pooled = HIDDEN if settings["top_share"] else channels
+        norm = nn.Identity() if settings["top_share"] else self._norm(channels)
+        self.head = nn.Sequential(norm, nn.Dropout(settings["dropout"]), nn.Linear(pooled, 1))
 
     def _norm(self, channels: int) -> nn.Module:
         if not self.settings["layer_norm"]:
@@ -50,10 +48,12 @@ class Network(MammographyModel):
         return norm
 
     def logit(self, cells: Cells) -> Tensor:
-        if self.settings["top_share"]:
-            return cells.top_mean(self.head(cells.vectors)[..., 0], self.settings["top_share"])
-        pooled: Tensor = self.head(cells.mean(cells.vectors))
-        return pooled[:, 0]
+        if self.cell_layer:
+            pooled = cells.top_mean(self.cell_layer(cells.vectors), self.settings["top_share"])
+        else:
+            pooled = cells.mean(cells.vectors)
+        logits: Tensor = self.head(pooled)
+        return logits[:, 0]
 
     def forward(self, batch: Batch) -> Output:
         return Output(two_logits(self.logit(self.encoder(batch))))

@@ -16,6 +16,7 @@ from oncobench.training.samples import Batch, Data
 SETTINGS = {
     "backbone": "resnet18.tv_in1k",
     "crops": 6,
+    "saliency_offset": 0.0,
     "top_share": 0.02,
     "epochs": 50,
     "patience": 10,
@@ -25,8 +26,15 @@ SETTINGS = {
     "sparsity": 1.58e-4,
     "cosine": False,
 }
-FROZEN = {"epochs": 10, "rate": 1e-3, "weight_decay": 1e-2, "top_share": 0.005, "cosine": True}
-FROM_SCRATCH = {"epochs": 12, "rate": 3e-3, "batch_size": 16, "cosine": True}
+FROZEN = {
+    "epochs": 10,
+    "rate": 0.001,
+    "weight_decay": 0.01,
+    "top_share": 0.005,
+    "cosine": True,
+    "saliency_offset": -2.0,
+}
+FROM_SCRATCH = {"epochs": 8, "rate": 0.003, "batch_size": 8, "cosine": True, "saliency_offset": -3.0, "top_share": 0.01}
 ATTENTION = 128
 
 
@@ -84,7 +92,7 @@ class Network(MammographyModel):
     def branches(self, batch: Batch) -> tuple[Output, Tensor, Tensor, Tensor]:
         """The fused output, the global and local logits, and each image's total saliency."""
         cells = self.encoder(batch)
-        saliency = self.saliency(cells.vectors)[..., 0].sigmoid()
+        saliency = (self.saliency(cells.vectors)[..., 0] + self.settings["saliency_offset"]).sigmoid()
         centres = self.propose(cells, saliency)
         crops = self.encode_crops(batch, cells, centres)
         attention = self.attention(self.content(crops).tanh() * self.gate(crops).sigmoid()).softmax(1)

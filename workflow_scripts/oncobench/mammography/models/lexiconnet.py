@@ -40,12 +40,13 @@ FROM_SCRATCH = {
     "per_kind": 1,
     "normal_prototypes": 1,
     "hidden": 64,
-    "epochs": 16,
+    "epochs": 10,
     "settling_epochs": 1,
     "dropout": 0.0,
-    "backbone_rate": 3e-3,
-    "rate": 3e-3,
+    "backbone_rate": 0.003,
+    "rate": 0.003,
     "kind_loss": 1.0,
+    "batch_size": 8,
 }
 READABLE = 10
 SHARPNESS = 10.0

@@ -48,12 +48,12 @@ FROM_SCRATCH = {
     "adapter": 32,
     "pretraining_epochs": 1,
     "classifier_epochs": 1,
-    "joint_epochs": 12,
-    "batch_size": 16,
-    "backbone_rate": 3e-3,
-    "restart_epochs": 13,
-    "alignment": 0.2,
-    "diversity": 0.2,
+    "joint_epochs": 8,
+    "batch_size": 8,
+    "backbone_rate": 0.003,
+    "restart_epochs": 9,
+    "alignment": 0.05,
+    "diversity": 0.05,
     "shrinkage": 0.02,
     "bias": True,
 }
@@ -100,7 +100,8 @@ class Network(PrototypeModel):
             return cells, self.presence(cells, cells.vectors * kept[0]), self.presence(cells, cells.vectors * kept[1])
         cells = self.encoder({"image": recolour(batch["image"].repeat(2, 1, 1, 1))})
         first, second = self.presence(cells, cells.vectors).chunk(2)
-        return Cells(first, cells.places[: len(first)], cells.grid, cells.size), first, second
+        shared = cells.places.unflatten(0, (2, -1)).amin(0)
+        return Cells(first, shared, cells.grid, cells.size), first, second
 
     def loss(self, batch: Batch, alignment: float, diversity: float, classification: float) -> Tensor:
         cells, first, second = self.two_views(batch)

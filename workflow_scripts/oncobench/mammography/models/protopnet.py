@@ -13,6 +13,9 @@ from oncobench.training.samples import Batch, Data, balanced
 SETTINGS = {
     "prototypes": 400,
     "depth": 128,
+    "initial_gain": 1.0,
+    "initial_spread": 1.0,
+    "epsilon": 1e-4,
     "distinct": False,
     "batch_size": 12,
     "warm_epochs": 5,
@@ -29,29 +32,34 @@ SETTINGS = {
 }
 FROZEN = {
     "prototypes": 20,
-    "depth": 64,
+    "depth": 32,
     "distinct": True,
     "warm_epochs": 0,
-    "epochs_per_round": 4,
-    "rounds": 2,
+    "epochs_per_round": 8,
+    "rounds": 1,
     "last_layer_epochs": 5,
-    "rate": 1e-3,
+    "rate": 0.001,
     "cluster": 0.1,
-    "separation": 0.01,
+    "separation": 0.1,
+    "initial_gain": 0.1,
+    "epsilon": 0.05,
+    "weight_decay": 0.01,
 }
 FROM_SCRATCH = {
     "prototypes": 12,
     "depth": 32,
     "distinct": True,
-    "batch_size": 16,
+    "batch_size": 8,
     "warm_epochs": 0,
-    "epochs_per_round": 7,
-    "rounds": 2,
+    "epochs_per_round": 8,
+    "rounds": 1,
     "last_layer_epochs": 5,
-    "backbone_rate": 3e-3,
-    "rate": 3e-3,
+    "backbone_rate": 0.003,
+    "rate": 0.001,
     "cluster": 0.1,
-    "separation": 0.01,
+    "separation": 0.1,
+    "initial_gain": 0.2,
+    "epsilon": 0.05,
 }
 
 
@@ -62,7 +70,7 @@ class Network(DistanceModel):
 
     def forward(self, batch: Batch) -> Output:
         found = self.distances(batch)
-        scores = ((found["distance"] + 1) / (found["distance"] + 1e-4)).log()
+        scores = ((found["distance"] + 1) / (found["distance"] + self.settings["epsilon"])).log()
         return Output(scores @ self.weight.T, scores, found["centre"])
 
     def loss(self, batch: Batch) -> Tensor:

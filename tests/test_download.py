@@ -39,7 +39,8 @@ class Handler(BaseHTTPRequestHandler):
         keys = sorted(key for key in self.server.files if key.startswith(bucket + query["prefix"][0]))
         page = int(query.get("continuation-token", [0])[0])
         body = self.server.files[keys[page]]
-        item = f'<Key>{keys[page].removeprefix(bucket)}</Key><Size>{len(body)}</Size><ETag>"{hashlib.md5(body).hexdigest()}"</ETag>'
+        item = f"<Key>{keys[page].removeprefix(bucket)}</Key><Size>{len(body)}</Size>"
+        item += f'<ETag>"{hashlib.md5(body).hexdigest()}"</ETag>'
         more = f"<NextContinuationToken>{page + 1}</NextContinuationToken>" * (page + 1 < len(keys))
         return f'<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><Contents>{item}</Contents>{more}</ListBucketResult>'.encode()
 

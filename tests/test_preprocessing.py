@@ -93,7 +93,7 @@ def test_peak_memory_does_not_grow_with_the_cohort(tmp_path):
 
 from pathlib import Path
 from oncobench.mammography.preprocess import preprocess_shard
-preprocess_shard(Path("samples.csv"), Path("parts.csv"), 0, 1, (512, 256), "", Path("out/images.csv"), Path("out/parts.csv"))
+preprocess_shard(Path("samples.csv"), Path("parts.csv"), 0, 1, (512, 256), "", Path("a/i.csv"), Path("a/p.csv"))
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 

@@ -125,7 +125,10 @@ def test_cuda_without_a_gpu_fails():
 
 
 def test_concurrent_jobs_never_share_a_slot(tmp_path):
-    script = f"import pathlib, sys; from oncobench.training.device import claim_slot; print(claim_slot(['0', '1'], pathlib.Path({str(tmp_path)!r})), flush=True); sys.stdin.read()"
+    script = (
+        "import pathlib, sys; from oncobench.training.device import claim_slot; print(claim_slot(['0', '1'], "
+        f"pathlib.Path({str(tmp_path)!r})), flush=True); sys.stdin.read()"
+    )
 
     def start():
         return subprocess.Popen(

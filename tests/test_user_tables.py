@@ -5,7 +5,11 @@ from oncobench.cohorts.sources import mammography_table, multimodal_table
 from oncobench.errors import InputError
 from oncobench.tables import read_csv, write_csv
 
-CLEAN = "path,patient_id,label,x0,y0,x1,y1\na.png,007,malignant,1.5,2,30,40\na.png,007,benign,5,6,7,8\nb.png,NA,normal,,,,\n"
+CLEAN = """path,patient_id,label,x0,y0,x1,y1
+a.png,007,malignant,1.5,2,30,40
+a.png,007,benign,5,6,7,8
+b.png,NA,normal,,,,
+"""
 
 
 def read(folder, text):

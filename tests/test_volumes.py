@@ -123,5 +123,5 @@ def test_the_slide_encoder_equals_a_plain_truncated_resnet(tmp_path):
     with torch.no_grad():
         expected = torch.nn.Sequential(*list(net.children())[:7])(standard.permute(0, 3, 1, 2)).mean((0, 2, 3))
     encoder = PictureEncoder("resnet50-truncated", str(tmp_path / "weights.safetensors"), torch.device("cpu"))
-    encoder.backbone.bfloat16 = False
+    encoder.backbone.in_bfloat16 = False
     assert encoder.encode_tiles([tiles[:3], tiles[3:]]) == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-3)

@@ -38,7 +38,7 @@ def main() -> None:
     options = (
         {"command": "run", "arguments": sys.argv[2:]} if sys.argv[1:2] == ["run"] else vars(make_parser().parse_args())
     )
-    command = options.pop("command")
+    command = str(options.pop("command"))
     try:
         getattr(import_module(f"oncobench.commands.{command}"), command)(**options)
     except (InputError, OSError) as error:

@@ -9,8 +9,10 @@ import pandas as pd
 
 from oncobench.files import atomic
 
+FORMAT = 1  # of splits.csv, predictions.csv and validation.csv, which carry it as a column
 LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]
 BOX = ["x0", "y0", "x1", "y1"]
+PREDICTION_COLUMNS = ["sample_id", "patient_id", "fold", "label", "probability", "prediction", "threshold"]
 PREDICTOR = "predictor:"
 TEXT_COLUMNS = {
     *LEXICON,
@@ -56,6 +58,11 @@ def read_csv(path: Path) -> pd.DataFrame:
     for name in table.select_dtypes(include=["object", "string"]):
         table[name] = unquote(table[name].astype("str"))
     return table
+
+
+def write_scores(rows: pd.DataFrame, predictions: Path, validation: Path) -> None:
+    for split, path in (("validation", validation), ("test", predictions)):
+        write_csv(rows.loc[rows.split == split, PREDICTION_COLUMNS].assign(format=FORMAT), path)
 
 
 def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:

@@ -15,6 +15,10 @@ def approve(manifest: Path, splits: Path, audit: Path, path: str, blinded: Path)
     samples, folds = read_csv(manifest), read_csv(splits)
     answers = [name for name in ("label", "normal") if name in samples]
     predictors = [name for name in samples if name.startswith(PREDICTOR)]
-    table = folds[folds.split != "excluded"].drop(columns="reason").merge(samples[["sample_id", *answers, *predictors]])
+    table = (
+        folds[folds.split != "excluded"]
+        .drop(columns=["reason", "format"])
+        .merge(samples[["sample_id", *answers, *predictors]])
+    )
     table[answers] = table[answers].mask(table.split == "test", axis=0)
     write_csv(table.sort_values(["fold", "sample_id"]), blinded)

@@ -32,7 +32,10 @@ class Finding(NamedTuple):
 def write_audit(
     manifest: Path, inspected: Path, parts: Path, splits: Path, protocol: str, accept: Sequence[str], audit: Path
 ) -> None:
-    write_csv(audit_cohort(*map(read_csv, (manifest, inspected, parts, splits)), protocol, accept), audit)  # type: ignore[call-arg]
+    write_csv(
+        audit_cohort(read_csv(manifest), read_csv(inspected), read_csv(parts), read_csv(splits), protocol, accept),
+        audit,
+    )
 
 
 def audit_cohort(
@@ -125,7 +128,10 @@ def _class_sizes(samples: pd.DataFrame) -> Iterator[Finding]:
         counts = [patients.get((fold, split, label), 0) for fold in samples.fold.unique()] or [0]
         count = sum(counts) if split == "test" else min(counts)
         if count == 0:
-            text = f"The {split} split has no {word} sample, so it holds one class at most. Add patients or change the split."
+            text = (
+                f"The {split} split has no {word} sample, so it holds one class at most. "
+                "Add patients or change the split."
+            )
             yield Finding("one_class", STOP, 0, text, text)
         elif count < ENOUGH_PATIENTS:
             text = f"The {split} split has too few {word} patients to judge a model by: {count}."
@@ -175,7 +181,8 @@ def _shortcuts(
         elif strict and name not in accepted:
             severity, advice = (
                 STOP,
-                f"This all but gives the label away. Drop it from the cohort, or list '{name}' under the cohort's key `accept`.",
+                "This all but gives the label away. Drop it from the cohort, "
+                f"or list '{name}' under the cohort's key `accept`.",
             )
         else:
             severity, advice = WARNING, "This all but gives the label away, and models read it."

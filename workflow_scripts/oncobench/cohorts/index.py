@@ -16,7 +16,8 @@ def index_dataset(module: str, path: str, options: dict[str, Any], token: str, s
         missing = index.samples.sample_id[index.samples.path == ""]
         if len(missing) == len(index.samples):
             raise InputError(
-                f"{path}: the tables are here, but none of their {len(missing):,} images. The target `download` fetches them."
+                f"{path}: the tables are here, but none of their {len(missing):,} images. "
+                "The target `download` fetches them."
             )
         if len(missing):
             logging.warning("%d images are not in the download: %s", len(missing), some(missing, len(missing)))

@@ -19,7 +19,8 @@ def require_disjoint(blinded: list[Path], inspected: list[Path], checked: Path) 
         shared = ours.patient_id[ours[column].isin(known[known != ""])].unique()
         if len(shared):
             raise InputError(
-                f"The cohorts {names[0]} and {names[1]} share {what} (patients {some(shared)}), so a model trained on one "
+                f"The cohorts {names[0]} and {names[1]} share {what} (patients {some(shared)}), "
+                "so a model trained on one "
                 "cannot be tested on the other. Remove those patients, or rename IDs that match only by chance."
             )
     write_json({"disjoint": names}, checked)

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from oncobench.tables import read_csv, write_csv
+from oncobench.tables import FORMAT, read_csv, write_csv
 
 RANK = {"train": 0, "validation": 1, "test": 2}
 CONFLICT = "same pixels as another patient's sample with the opposite label"
@@ -23,8 +24,9 @@ class SplitRules:
     validation_share: float = 0.1
 
 
-def write_splits(manifest: Path, inspected: Path, rules: dict[str, object], splits: Path) -> None:
-    write_csv(make_splits(read_csv(manifest), read_csv(inspected), SplitRules(**rules)), splits)  # type: ignore[arg-type]
+def write_splits(manifest: Path, inspected: Path, rules: dict[str, Any], splits: Path) -> None:
+    table = make_splits(read_csv(manifest), read_csv(inspected), SplitRules(**rules))
+    write_csv(table.assign(format=FORMAT), splits)
 
 
 def make_splits(manifest: pd.DataFrame, inspected: pd.DataFrame, rules: SplitRules) -> pd.DataFrame:

@@ -69,7 +69,8 @@ def _encode_scans(folder: Path, path: Path, patients: pd.Series, device: str) ->
     for scan in tqdm(read_scans(path, patients).to_dict("records"), unit="scan", disable=None, leave=False):
         if scan["modality"] not in description["kinds"]:
             raise InputError(
-                f"{path}: the model knows no modality '{scan['modality']}'. {suggest(scan['modality'], description['kinds'])}"
+                f"{path}: the model knows no modality '{scan['modality']}'. "
+                f"{suggest(scan['modality'], description['kinds'])}"
             )
         try:
             if scan["tissue"] == "normal" and not description["settings"]["normal_tissue"]:
@@ -77,7 +78,8 @@ def _encode_scans(folder: Path, path: Path, patients: pd.Series, device: str) ->
             scan |= inspect_scan(Path(scan["path"]), scan["microns_per_pixel"])[0]
             if scan["kind"] != (known := description["kinds"][scan["modality"]]):
                 raise InputError(
-                    f"{scan['path']}: this is a {scan['kind']}, but the model learnt '{scan['modality']}' from {known}s."
+                    f"{scan['path']}: this is a {scan['kind']}, "
+                    f"but the model learnt '{scan['modality']}' from {known}s."
                 )
             vector = encode(scan)
             rows.append(scan | {"vector": vector, "reason": "" if len(vector) else NO_TILES})

@@ -17,7 +17,7 @@ def predict(
     for path in inputs:
         if not path.exists():
             raise InputError(f"{path}: this file or folder does not exist.")
-    if output.is_dir() or output.resolve() in [Path(path).resolve() for path in [*inputs, scans or "."]]:
+    if output.is_dir() or output.resolve() in [path.resolve() for path in [*inputs, Path(scans or ".")]]:
         raise InputError(f"{output}: this is a folder or one of the inputs. Name another file with --output.")
     folds = list(range(description["folds"])) if fold is None else [fold]
     pictures = output.with_name(f"{output.stem}-explanations")

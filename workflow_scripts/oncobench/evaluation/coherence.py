@@ -22,7 +22,7 @@ def _mean(values: Iterable[float]) -> float:
 def describe_prototypes(hits: Hits, weights: np.ndarray, lesions: pd.DataFrame) -> pd.DataFrame:
     """A row per active prototype, with the values that its hits vote for and their purities."""
     levels, rows = hierarchy(lesions), []
-    for prototype in np.flatnonzero(weights.any(0)):
+    for prototype in np.flatnonzero(weights.any(0)).tolist():
         found = [lesion for lesion in hits[prototype] if lesion is not None]
         row = {
             "prototype": prototype,

@@ -65,7 +65,8 @@ def score_explanations(
         read_csv(manifest).set_index("sample_id").label,
     )
     lesions = Lesions(store)
-    explanations, exported, described, measures = [], [], [], []
+    explanations: list[Explanation] = []
+    exported, described, measures = [], [], []
     for fold, found in enumerate(folds):
         classes = labels[found.samples].to_numpy(int) if protocol == "published" else found.prediction
         if found.scores.shape[1]:

@@ -7,9 +7,8 @@ import pandas as pd
 
 from oncobench.errors import InputError, some
 from oncobench.evaluation.explanations import Explanation, score_images, write_model_scores
-from oncobench.evaluation.metrics import PREDICTION_COLUMNS
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import BOX, read_csv, write_csv
+from oncobench.tables import BOX, read_csv, write_csv, write_scores
 from oncobench.user_table import UserTable, read_table
 
 
@@ -19,8 +18,7 @@ def import_predictions(table: Path, manifest: Path, splits: Path, predictions: P
     missing = folds.sample_id[(folds.split == "test") & ~folds.sample_id.isin(rows.sample_id[rows.split == "test"])]
     if len(missing):
         raise InputError(f"{table}: {len(missing)} test samples have no probability: {some(missing)}. See {splits}.")
-    write_csv(rows.loc[rows.split == "validation", PREDICTION_COLUMNS], validation)
-    write_csv(rows.loc[rows.split == "test", PREDICTION_COLUMNS], predictions)
+    write_scores(rows, predictions, validation)
 
 
 def _read_rows(given: UserTable, folds: pd.DataFrame, labels: pd.Series) -> pd.DataFrame:

@@ -11,9 +11,8 @@ from oncobench.evaluation.bootstrap import Estimates, Resamples, interval, over_
 from oncobench.evaluation.comparisons import compare_models
 from oncobench.evaluation.subsets import breasts_and_exams, subset_members
 from oncobench.geometry import box_iou
-from oncobench.tables import BOX, read_csv, read_csvs, write_csv
+from oncobench.tables import BOX, PREDICTION_COLUMNS, read_csv, read_csvs, write_csv
 
-PREDICTION_COLUMNS = ["sample_id", "patient_id", "fold", "label", "probability", "prediction", "threshold"]
 SUBGROUP_SCORES = ["iou1", "pointing"]
 
 

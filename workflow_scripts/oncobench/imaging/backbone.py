@@ -25,18 +25,18 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, weights: str = "", stride: int = 0) -> None:
         super().__init__()
-        self.name, self.bfloat16, self.whole = name, False, stride == 0
+        self.name, self.in_bfloat16, self.whole = name, False, stride == 0
         self.net: Any = _tiny() if name == TINY else _timm(name, weights, stride)
         published = getattr(self.net, "pretrained_cfg", {})
         for key, field, default in (("mean", "mean", IMAGENET[0]), ("deviation", "std", IMAGENET[1])):
             self.register_buffer(key, torch.tensor(published.get(field, default)).view(1, 3, 1, 1), persistent=False)
         self.compiled: Callable[[torch.Tensor], torch.Tensor] | None = None
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Grey or RGB images in [0, 1] to a float32 map."""
         standard = ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
             return (self.compiled or self._features)(standard).float()
 
     def _features(self, images: torch.Tensor) -> torch.Tensor:
@@ -48,7 +48,7 @@ class Backbone(nn.Module):
 
     def speed_up(self, device: torch.device, bfloat16: bool, pixels: float) -> None:
         """`pixels` is the size of the whole job."""
-        self.bfloat16 = bfloat16
+        self.in_bfloat16 = bfloat16
         if self.name != TINY and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
             self.compiled = torch.compile(self._features)
 

@@ -32,7 +32,7 @@ def crop_breast(mammogram: Mammogram, size: Sequence[int]) -> Breast | None:
     mask, doubt = _breast_mask(thumbnail)
     x, y, width, height = cv2.boundingRect(mask)
     scale = np.divide(mammogram.stored.shape, mask.shape)[::-1]
-    corners = np.floor([x, y] * scale), np.ceil([x + width, y + height] * scale - 1e-6)
+    corners = np.floor(scale * (x, y)), np.ceil(scale * (x + width, y + height) - 1e-6)
     crop = np.concatenate(corners).astype(int).tolist()
     image = _resize(cv2.LUT(cut(mammogram.stored, crop), table), size)
     inside = cv2.resize(mask[y : y + height, x : x + width], (size[1], size[0]))
@@ -79,7 +79,7 @@ def _breast_mask(thumbnail: np.ndarray) -> tuple[np.ndarray, str]:
     if not body.any():
         return np.full_like(thumbnail, 255), "no breast outline found"
     # Film fog is as faint as the skin line, so faint pixels count only close to the body.
-    mask = _largest_piece(faint & cv2.dilate(body, FAINT_RIM))
+    mask = _largest_piece(faint * cv2.dilate(body, FAINT_RIM))
     doubt = _doubt(mask, clear) if levels else "no background beside the tissue"
     pieces = cv2.connectedComponents(clear)[1]
     labels = (clear > body) & (pieces != np.bincount(pieces[(body & clear) > 0]).argmax())

@@ -50,7 +50,7 @@ def is_dicom(stream: IO[bytes]) -> bool:
 
 def read_dataset(stream: IO[bytes], pixels: bool) -> Dataset:
     stream.seek(0)
-    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)  # type: ignore[arg-type]
+    dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
         dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
     return dataset

@@ -28,7 +28,7 @@ class PictureEncoder:
         architecture, stride = TRUNCATED.get(name, (name, 0))
         torch.manual_seed(0)  # `tiny` is a fixed random projection, for synthetic data
         self.backbone, self.device = Backbone(architecture, weights, stride).eval().to(device), device
-        self.backbone.bfloat16 = has_fast_bfloat16(device) and name != TINY
+        self.backbone.in_bfloat16 = has_fast_bfloat16(device) and name != TINY
         _fold_batch_norms(self.backbone)
 
     @torch.no_grad()

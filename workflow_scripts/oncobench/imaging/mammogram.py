@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import xxhash
@@ -60,7 +60,8 @@ def _dicom_pixels(path: str | Path, stream: IO[bytes]) -> tuple[Dataset, np.ndar
         raise UnusableScanError(path, reason)
     dataset = read_dataset(stream, pixels=True)
     decoder = get_decoder(dataset.file_meta.TransferSyntaxUID)
-    stored, _ = decoder.as_array(dataset, view_only=not decoder.is_encapsulated, correct_unused_bits=False)
+    options: dict[str, Any] = {"view_only": not decoder.is_encapsulated, "correct_unused_bits": False}
+    stored, _ = decoder.as_array(dataset, **options)
     return dataset, _without_unused_bits(stored, dataset.BitsStored)
 
 

@@ -51,7 +51,8 @@ class Slide:
         )
         if not PLAUSIBLE_MICRONS[0] <= self.microns <= PLAUSIBLE_MICRONS[1]:
             raise InputError(
-                f"{path}: this slide records no usable resolution. Give it in a column `microns_per_pixel` of the table of scans."
+                f"{path}: this slide records no usable resolution. "
+                "Give it in a column `microns_per_pixel` of the table of scans."
             )
 
     def read(self, x: float, y: float, span: tuple[float, float], size: tuple[int, int]) -> np.ndarray:

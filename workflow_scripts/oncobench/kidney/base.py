@@ -41,7 +41,8 @@ class MultimodalModel(Model):
     def require_modality(self, name: str) -> str:
         if name not in self.widths:
             raise InputError(
-                f"A model needs the modality '{name}', which no training patient of this cohort has. {suggest(name, self.widths)}"
+                f"A model needs the modality '{name}', which no training patient of this cohort has. "
+                f"{suggest(name, self.widths)}"
             )
         return name
 

@@ -35,11 +35,11 @@ def read_vector(path: Path) -> np.ndarray:
     return vector.ravel()
 
 
-def inspect_scan(path: Path, microns_per_pixel: float) -> tuple[dict[str, Any], np.ndarray | None]:
-    """What is recorded about a scan, and a strip of three small pictures of it."""
+def inspect_scan(path: Path, microns_per_pixel: float) -> tuple[dict[str, Any], np.ndarray]:
+    """What is recorded about a scan, and a strip of three small pictures of a raw one."""
     if path.suffix in (".npy", ".npz"):
         vector = read_vector(path)
-        return {"kind": VECTOR, "pixel_hash": _hash(vector), "length": len(vector)}, None
+        return {"kind": VECTOR, "pixel_hash": _hash(vector), "length": len(vector)}, np.empty(0)
     if path.suffix == ".svs" or slide_file(path):
         slide = Slide(path, microns_per_pixel)
         if not slide.tissue.any():

@@ -39,13 +39,15 @@ def _require_same_inputs(folder: Path, preparation: Preparation, rows: pd.DataFr
             columns[name].notna().any() and pd.api.types.is_numeric_dtype(columns[name]) != rule["numeric"]
         ):
             raise InputError(
-                f"{folder}: this model reads the predictor '{name}' as {'numbers' if rule['numeric'] else 'text'}, and these patients have no such column."
+                f"{folder}: this model reads the predictor '{name}' as "
+                f"{'numbers' if rule['numeric'] else 'text'}, and these patients have no such column."
             )
     for modality, shape in preparation.selection.modalities.items():
         for scan in scans.table[scans.table.modality == modality].to_dict("records"):
             if scan["kind"] != kinds[modality] or len(scan["vector"]) != shape["width"]:
                 raise InputError(
-                    f"{scan['path']}: the model's '{modality}' is a {kinds[modality]} that gives {shape['width']} values, and this is not."
+                    f"{scan['path']}: the model's '{modality}' is a {kinds[modality]} that gives "
+                    f"{shape['width']} values, and this is not."
                 )
 
 

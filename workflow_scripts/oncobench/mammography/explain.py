@@ -67,7 +67,7 @@ def explain(
         found = gather_evidence(trained, fold, samples(part.sample_id[part.split == "test"]))
         if found.has_prototypes:
             _add_nearest(found, gather_evidence(trained, fold, samples(part.sample_id[part.split == "train"])))
-        for row in np.flatnonzero(np.isin(found.samples, list(probed))):
+        for row in np.flatnonzero(np.isin(found.samples, list(probed))).tolist():
             verdict, image = int(found.prediction[row]), store[found.samples[row]]
             rng = np.random.default_rng([seed, fold, row])
             measures = measure_faithfulness(

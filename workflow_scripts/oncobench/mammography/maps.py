@@ -66,7 +66,7 @@ def extract_maps(
         network.speed_up(where, use_bfloat16("auto", store.size, where), len(images) * store.size[0] * store.size[1])
         return _write_cells(extractor, store, images.index.tolist(), vectors) | {
             "map": extractor.shape,
-            "bfloat16": network.bfloat16,
+            "bfloat16": network.in_bfloat16,
         }
 
     write_json(reuse_or_make(vectors, key, extract) | {"samples": images.index.tolist()}, maps)
@@ -96,7 +96,7 @@ class MapStore:
         self.cells: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         for shard in shards:
             record = read_json(shard)
-            self.shape, self.bfloat16 = record["map"], record["bfloat16"]
+            self.shape, self.in_bfloat16 = record["map"], record["bfloat16"]
             vectors, places = (np.asarray(map_array(shard.with_name(name))) for name in ("vectors.npy", "places.npy"))
             for sample, start, end in zip(record["samples"], record["starts"], record["starts"][1:], strict=False):
                 self.cells[sample] = vectors[start:end], places[start:end]

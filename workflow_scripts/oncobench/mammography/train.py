@@ -52,7 +52,7 @@ def plan_run(
         train = samples(training)
         context: dict[str, Any] = {"size": store.size, "class_counts": np.bincount(train.labels, minlength=2).tolist()}
         context |= {"map": cached.shape} if cached else {"weights": "".join(map(str, weights))}
-        context["bfloat16"] = cached.bfloat16 if cached else use_bfloat16(settings["precision"], store.size, where)
+        context["bfloat16"] = cached.in_bfloat16 if cached else use_bfloat16(settings["precision"], store.size, where)
         if network.uses_lesions:
             train.annotations, context["kinds"] = annotate(training, store.lesions)
             context["unoutlined"] = np.bincount(
@@ -91,17 +91,17 @@ def fit_to_device(model: MammographyModel, data: Data, device: torch.device) -> 
     height, width = model.context["size"]
     phases = [phase for phase in model.phases(data) if not phase.digest]
     for backbone in (module for module in model.modules() if isinstance(module, Backbone)):
-        backbone.bfloat16 = model.context["bfloat16"]
+        backbone.in_bfloat16 = model.context["bfloat16"]
     backbone = model.encoder.backbone
     backbone.speed_up(
-        device, backbone.bfloat16, height * width * len(data.train) * sum(phase.epochs for phase in phases)
+        device, backbone.in_bfloat16, height * width * len(data.train) * sum(phase.epochs for phase in phases)
     )
     views = 2 if model.settings["augmentation"] == "views" else 1
     needed = (
         model.encoder.bytes_per_image
         * views
         * max(phase.batch_size for phase in phases)
-        // (2 if backbone.bfloat16 else 1)
+        // (2 if backbone.in_bfloat16 else 1)
     )
     choice = model.settings["checkpointing"]
     if backbone.name != TINY and (choice == "always" or (choice == "auto" and needed > 0.5 * memory_of(device))):

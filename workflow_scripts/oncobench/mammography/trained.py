@@ -37,7 +37,7 @@ class Trained:
     def _set_precision(self, network: torch.nn.Module, bfloat16: bool) -> None:
         for module in network.modules():
             if isinstance(module, Backbone):
-                module.bfloat16 = bfloat16 and has_fast_bfloat16(self.device)
+                module.in_bfloat16 = bfloat16 and has_fast_bfloat16(self.device)
 
     @cached_property
     def extractor(self) -> Extractor:

@@ -65,11 +65,13 @@ def _cases(cohort: CohortResults, store: ImageStore, folds: list[Evidence]) -> l
     }
     return [
         {
-            "text": f"{title}: sample {numbers[samples[case]]}, {cohort.classes[labels[case]]}; probability of malignancy {probability[case]:.2f}",
+            "text": f"{title}: sample {numbers[samples[case]]}, {cohort.classes[labels[case]]}; "
+            f"probability of malignancy {probability[case]:.2f}",
             "address": embedded(
                 draw_case(
                     store[samples[case]],
-                    *places[case],
+                    places[case][0],
+                    places[case][1],
                     store.boxed.loc[store.boxed.sample_id == samples[case], BOX].to_numpy(),
                 )
             ),
@@ -85,7 +87,10 @@ def _describe(prototype: Any) -> str:
         or prototype.lesion_type
         or ("a lesion" if prototype.hits else "no outlined lesion")
     )
-    return f"{prototype.prototype}: {name}. Weights: benign {prototype.benign_weight:.2f}, malignant {prototype.malignant_weight:.2f}"
+    return (
+        f"{prototype.prototype}: {name}. Weights: benign {prototype.benign_weight:.2f}, "
+        f"malignant {prototype.malignant_weight:.2f}"
+    )
 
 
 def _neighbours(evidence: Evidence, store: ImageStore, prototype: int, count: int) -> Image.Image:

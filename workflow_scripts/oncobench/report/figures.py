@@ -162,7 +162,8 @@ def training(cohort: CohortResults) -> Iterator[Plot]:
         right.tick_params("y", colors=COLOURS[0])
     yield Plot(
         "training",
-        "Training loss (dashed, left) and validation AUC (solid, right) of every seed and fold. Dots mark the kept epochs.",
+        "Training loss (dashed, left) and validation AUC (solid, right) of every seed and fold. "
+        "Dots mark the kept epochs.",
         figure,
     )
 

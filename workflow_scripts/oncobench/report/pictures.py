@@ -34,7 +34,9 @@ def _square(patch: np.ndarray, side: int) -> Image.Image:
 
 def strip(patches: Iterable[np.ndarray]) -> Image.Image:
     return Image.fromarray(
-        np.hstack([np.pad(_square(patch, THUMBNAIL), ((0, 0), (0, 2)), constant_values=255) for patch in patches])
+        np.hstack(
+            [np.pad(np.array(_square(patch, THUMBNAIL)), ((0, 0), (0, 2)), constant_values=255) for patch in patches]
+        )
     )
 
 

@@ -26,7 +26,8 @@ def summary(cohort: CohortResults) -> str:
     best = max(rivals, key=lambda row: row.mean)
     sentences = [
         f"Of {size:,} test {cohort.unit}, {best.positives:,} {'are malignant' if cohort.is_mammography else 'died'}.",
-        f"{best.model} has {'the highest AUC,' if len(rivals) > 1 else 'an AUC of'} {best.mean:.2f} (95% interval {best.ci_low:.2f} to {best.ci_high:.2f}).",
+        f"{best.model} has {'the highest AUC,' if len(rivals) > 1 else 'an AUC of'} {best.mean:.2f} (95% "
+        f"interval {best.ci_low:.2f} to {best.ci_high:.2f}).",
     ]
     if best.ci_low <= 0.5:
         sentences.append("That cannot be told apart from chance.")
@@ -43,7 +44,8 @@ def summary(cohort: CohortResults) -> str:
     if located := [row for model in cohort.models if (row := cohort.row(model, "iou1"))]:
         top = max(located, key=lambda row: row.mean)
         sentences.append(
-            f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, against {cohort.row(top.model, 'random_iou1').mean:.2f} at random."
+            f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, "
+            f"against {cohort.row(top.model, 'random_iou1').mean:.2f} at random."
         )
     if "phantoms" in cohort.keys:
         sentences.append("These scores are synthetic: they show that the workflow runs, and nothing about patients.")
@@ -108,7 +110,8 @@ def methods(cohort: CohortResults, config: dict[str, Any]) -> str:
             "The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658).",
         ]
     sentences.append(
-        f"Scores are means over the seeds {', '.join(map(str, config['seeds']))}, with 95% percentile intervals from {config['resamples']:,} "
+        f"Scores are means over the seeds {', '.join(map(str, config['seeds']))}, "
+        f"with 95% percentile intervals from {config['resamples']:,} "
         "bootstrap resamples of test patients. Paired differences used the same resamples, with Holm's correction."
     )
     return " ".join(sentences)

@@ -203,7 +203,10 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
 
 def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
     ranked_by = "true" if cohort.keys["protocol"] == "published" else "predicted"
-    note = f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, beside as many random patches on tissue."
+    note = (
+        f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, "
+        "beside as many random patches on tissue."
+    )
     yield Table(
         "localisation",
         "Localisation of each image's best-matched lesion",
@@ -221,8 +224,10 @@ def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
             _by_model(cohort, {pattern.format(key): text for key, text in OVERLAPS.items()}, chance=True),
         )
     note = (
-        f"The drop is in the predicted class's probability, on up to {cohort.keys['faithfulness_images']} test images per seed, malignant first. "
-        "Stability and agreement are the IoU of the top patch with itself after a small shift and noise, and under another seed."
+        "The drop is in the predicted class's probability, "
+        f"on up to {cohort.keys['faithfulness_images']} test images per seed, malignant first. "
+        "Stability and agreement are the IoU of the top patch with itself after a small shift and noise, "
+        "and under another seed."
     )
     yield Table("faithfulness", "Faithfulness", note, _by_model(cohort, FAITHFULNESS))
     yield Table(

@@ -54,10 +54,10 @@ class Plan:
     def models_where(self, study: str, wanted: Callable[[Entry], object]) -> str:
         """A constraint on {model} that also looks back at the cohort's folder."""
         cohorts = [cohort for cohort in self.config.cohorts.values() if study in (cohort.study, "")]
-        patterns = [
-            f"(?<=/{re.escape(cohort.name)}/)(?:{one_of(name for name, entry in cohort.entries.items() if wanted(entry))})"
-            for cohort in cohorts
-        ]
+        patterns = []
+        for cohort in cohorts:
+            names = (name for name, entry in cohort.entries.items() if wanted(entry))
+            patterns.append(f"(?<=/{re.escape(cohort.name)}/)(?:{one_of(names)})")
         return "|".join(patterns) or "(?!)"
 
     def code(self, script: str, *more: Path) -> str:

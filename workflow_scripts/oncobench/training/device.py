@@ -21,7 +21,8 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 def pick_device(requested: str) -> torch.device:
     if requested == "cuda" and not torch.cuda.is_available():
         raise InputError(
-            "The config asks for `device: cuda`, but this job sees no GPU. Use `auto` or `cpu`, or run `oncobench doctor`."
+            "The config asks for `device: cuda`, but this job sees no GPU. Use `auto` or `cpu`, "
+            "or run `oncobench doctor`."
         )
     if requested == "cpu" or not torch.cuda.is_available():
         _tune_cpu()

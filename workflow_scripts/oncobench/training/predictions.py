@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oncobench.tables import read_csv, write_csv
+from oncobench.tables import read_csv, write_scores
 
-COLUMNS = ["sample_id", "patient_id", "fold", "label", "probability", "prediction", "threshold"]
 # Takes a fold and some rows. Gives probabilities, NaN where the model does not apply, and its threshold.
 Scorer = Callable[[int, pd.DataFrame], tuple[np.ndarray, float]]
 
@@ -23,8 +22,7 @@ def write_predictions(score: Scorer, blinded: Path, manifest: Path, predictions:
         )
     table = pd.concat(scored).dropna(subset="probability")
     table["label"] = table.sample_id.map(read_csv(manifest).set_index("sample_id").label).astype(int)
-    write_csv(table.loc[table.split == "validation", COLUMNS], validation)
-    write_csv(table.loc[table.split == "test", COLUMNS], predictions)
+    write_scores(table, predictions, validation)
 
 
 def averaged(score: Scorer, folds: Sequence[int]) -> Scorer:

@@ -47,7 +47,7 @@ def read(path: Path) -> Index:
 
 
 def _files_by_name(inputs: list[Path]) -> dict[str, str]:
-    files = {}
+    files: dict[str, str] = {}
     for archive in (file for file in inputs if file.suffix == ".zip" and file.is_file()):
         with opened(archive):
             members = open_archive(str(archive)).namelist()

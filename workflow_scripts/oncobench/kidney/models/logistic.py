@@ -36,7 +36,8 @@ class Network(MultimodalModel):
         coding = self.context["coding"]
         if (name := column_key(name)) not in coding:
             raise InputError(
-                f"A logistic model reads the column '{name}', which is not a predictor of this cohort. {suggest(name, coding)}"
+                f"A logistic model reads the column '{name}', which is not a predictor of this cohort. "
+                f"{suggest(name, coding)}"
             )
         values = batch["columns.raw"][:, list(coding).index(name)]
         if not value:

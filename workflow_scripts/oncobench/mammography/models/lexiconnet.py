@@ -25,6 +25,7 @@ SETTINGS = {
     "hidden": 128,
     "depth": 32,
     "spots": 3,
+    "smoothing": 0,
     "dropout": 0.2,
     "epochs": 30,
     "settling_epochs": 2,
@@ -120,7 +121,11 @@ class Network(PrototypeModel):
         return (SHARPNESS * cosines + self.prior).softmax(-1)
 
     def decide(self, cells: Cells, shares: Tensor) -> Output:
-        spots = cells.peaks(shares @ self.is_lesion.float(), self.settings["spots"])
+        # Smoothing moves a spot from a lesion's most striking edge towards its middle.
+        suspicion = cells.to_grid(shares.detach() @ self.is_lesion.float()[:, None])
+        for _ in range(self.settings["smoothing"]):
+            suspicion = F.avg_pool2d(suspicion, 3, 1, 1)
+        spots = cells.peaks(cells.from_grid(suspicion)[..., 0], self.settings["spots"])
         at_spots = shares.gather(1, spots[..., None].expand(-1, -1, shares.shape[-1]))
         best = at_spots.argmax(1) * self.is_lesion
         scores = at_spots.gather(1, best[:, None])[:, 0]
@@ -133,7 +138,7 @@ class Network(PrototypeModel):
         return self.decide(cells, self.shares(cosines))
 
     def regions(self, cells: Cells, batch: Batch) -> tuple[Tensor, Tensor]:
-        """How central each cell is to each box (images x boxes x cells, at most 1), and the cells known to be normal."""
+        """How central each cell is to each box (images x boxes x cells), and the cells known to be normal."""
         boxes, real = batch["boxes"][:, :, None], (batch["box_kinds"] >= 0)[..., None] & cells.valid[:, None]
         stride = boxes.new_tensor(cells.strides[::-1])
         offsets, reach = (

@@ -157,7 +157,7 @@ class Network(PrototypeModel):
             main(
                 self.scaled(settings["classifier_epochs"]),
                 [sheet],
-                partial(self.loss, **weights | {"alignment": 0, "diversity": 0}),
+                partial(self.loss, alignment=0, diversity=0, classification=weights["classification"]),
             ),
             main(
                 self.scaled(settings["joint_epochs"]),

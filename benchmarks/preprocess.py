@@ -1,0 +1,33 @@
+"""The target `preprocess` through Snakemake, start-up and contact sheet included."""
+
+import os
+from concurrent.futures import ProcessPoolExecutor
+
+from tests.commands import oncobench, write_config
+
+from benchmarks.common import timed, write_films
+from benchmarks.image import coarse, recipe
+from oncobench.mammography.store import ImageStore
+
+COUNT = 400
+
+
+def prepare(folder):
+    write_films(folder, 8, COUNT)
+    write_config(
+        folder, run="films", data=".", cohorts={"films": {"source": "mammography-table", "path": "cohort.csv"}}
+    )
+    return f"`preprocess` on {COUNT} such files"
+
+
+def baseline(folder):
+    with ProcessPoolExecutor(os.cpu_count()) as pool:
+        return timed(
+            lambda: list(pool.map(recipe, [folder / f"{number}.dcm" for number in range(COUNT)], chunksize=10))
+        )
+
+
+def product(folder):
+    seconds, _ = timed(lambda: oncobench(folder, "run", "preprocess"))
+    store = ImageStore(next(folder.glob("results/stores/*/*/inspected.csv")))
+    return seconds, [coarse(store[f"{number}.dcm"]) for number in range(COUNT)]

@@ -1,0 +1,111 @@
+"""Slow checks of the ways in which the workflow is installed and started. `.ci/run` provides what they need."""
+
+import os
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+
+from oncobench.tables import read_csv
+from tests.commands import BIN, ROOT, call, snakemake, write_config
+
+pytestmark = pytest.mark.deployment
+SMALL_DEMO = {
+    "seeds": [8],
+    "cohorts": {
+        "demo-mammography": {
+            "phantoms": {"patients": 30},
+            "shards": 1,
+            "models": ["protopnet"],
+            "faithfulness_images": 1,
+        },
+        "demo-kidney": {"phantoms": {"patients": 80}, "models": ["stacked"]},
+    },
+}
+
+
+def virtual_environment(folder, *requirements):
+    call(BIN / "uv", "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    call(BIN / "uv", "pip", "install", "--python", folder, *requirements, cwd=folder.parent)
+    return folder / "bin"
+
+
+class TestConda:
+    def test_snakemake_alone_runs_the_demo(self, tmp_path):
+        if not shutil.which("conda"):
+            pytest.skip("needs conda on PATH")
+        launcher = virtual_environment(tmp_path / "launcher", f"snakemake=={version('snakemake')}")
+        write_config(tmp_path, **SMALL_DEMO)
+        # Compiling every installed module to bytecode would double the time.
+        environment = os.environ | {"PIP_NO_COMPILE": "0"}
+        output = call(
+            launcher / "snakemake",
+            "-s",
+            ROOT / "Snakefile",
+            "--cores",
+            2,
+            "--sdm",
+            "conda",
+            cwd=tmp_path,
+            env=environment,
+        )
+        assert output.count("Creating conda environment") == 3
+        assert "synthetic" in (tmp_path / "results/report.html").read_text()
+        shutil.rmtree(tmp_path / ".snakemake/conda")
+
+
+class TestSlurmAndPackage:
+    def test_a_gpu_rule_runs_through_slurm(self, tmp_path):
+        if not shutil.which("slurmctld"):
+            pytest.skip("needs slurm-wlm and munge")
+        write_config(tmp_path, **SMALL_DEMO, run="demo-mammography")
+        model = "results/demo-mammography/protopnet/seed8"
+        snakemake(tmp_path, "results/demo-mammography/blinded.csv")
+        cluster, script = tmp_path / "cluster", Path(__file__).with_name("slurm.sh")
+        call(script, "start", cluster, cwd=tmp_path)
+        try:
+            environment = os.environ | {
+                "PATH": f"{cluster / 'bin'}{os.pathsep}{os.environ['PATH']}",
+                "SLURM_CONF": str(cluster / "slurm.conf"),
+            }
+            call(
+                BIN / "oncobench",
+                "run",
+                f"{model}/predictions.csv",
+                "--profile",
+                "slurm",
+                "--retries",
+                0,
+                cwd=tmp_path,
+                env=environment,
+            )
+            jobs = call("scontrol", "show", "jobs", "--oneliner", cwd=tmp_path, env=environment).splitlines()
+        finally:
+            call(script, "stop", cluster, cwd=tmp_path)
+        assert len(jobs) == 2
+        assert all(
+            "JobState=COMPLETED" in job
+            and "gpu:1" in job.replace("gpu=1", "gpu:1")
+            and "TimeLimit=UNLIMITED" not in job
+            for job in jobs
+        )
+        assert len(read_csv(tmp_path / model / "predictions.csv"))
+
+    def test_a_wheel_and_a_git_url_install_the_same_working_package(self, tmp_path):
+        call(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
+        pinned = call(BIN / "uv", "export", "--quiet", "--frozen", "--no-emit-project", "--no-hashes", cwd=ROOT)
+        (tmp_path / "pinned.txt").write_text(pinned)
+        installed = virtual_environment(tmp_path / "from-wheel", *tmp_path.glob("*.whl"), "--constraint", "pinned.txt")
+        folder = tmp_path / "mes données d'été"
+        write_config(folder, **SMALL_DEMO)
+        call(installed / "oncobench", "run", "--cores", 2, cwd=folder)
+        assert "synthetic" in (folder / "results/report.html").read_text()
+
+        def files(environment):
+            (package,) = environment.glob("lib/*/site-packages/oncobench")
+            return sorted(file.relative_to(package) for file in package.rglob("*") if "__pycache__" not in file.parts)
+
+        virtual_environment(tmp_path / "from-git", f"git+{ROOT.as_uri()}", "--no-deps")
+        assert files(tmp_path / "from-git") == files(tmp_path / "from-wheel")

@@ -1,0 +1,298 @@
+"""One small run of both studies through Snakemake, and everything that is checked on its results."""
+
+import os
+import re
+import shutil
+import zipfile
+from collections import Counter
+
+import pandas as pd
+import pydicom
+import pytest
+from playwright.sync_api import sync_playwright
+from sklearn.metrics import f1_score, roc_auc_score
+
+from oncobench.cohorts.phantoms.kidneys import write_kidneys
+from oncobench.cohorts.phantoms.mammograms import write_mammograms
+from oncobench.tables import read_csv
+from tests.commands import ROOT, oncobench, planned, snakemake, write_config
+
+HTML, FORMULA, LATEX = "<img src=x onerror=alert(1)>", "=cmd|calc", r"$\input{x}$(ls)"
+SHORT = {"schedule": 0.3}
+COHORTS = {
+    "breast": {
+        "source": "mammography-table",
+        "path": "breast/cohort.csv",
+        "image_size": [192, 96],
+        "shards": 1,
+        "test_share": 0.5,
+        "faithfulness_images": 2,
+        "params": {"backbone": "tiny"} | SHORT,
+        "models": ["protopnet", {"name": "own", "file": "my_mammography_model.py"}],
+    },
+    "kidney": {
+        "like": "demo-kidney",
+        "path": "kidney/cohort.csv",
+        "protocol": "published",
+        "predictors": ["age", "stage", HTML],
+        "models": ["early-mean", {"name": "own", "file": "my_kidney_model.py"}],
+    },
+}
+CONFIG = {"run": ["breast", "kidney"], "seeds": [8], "resamples": 200, "cohorts": COHORTS}
+
+
+def with_cohort(name, **keys):
+    return CONFIG | {"cohorts": COHORTS | {name: COHORTS[name] | keys}}
+
+
+@pytest.fixture(scope="module")
+def workflow(tmp_path_factory):
+    """A copy of the code, which the rerun tests edit."""
+    copy = tmp_path_factory.mktemp("code")
+    for name in ("rules", "envs", "captions", "workflow_scripts"):
+        shutil.copytree(ROOT / name, copy / name)
+    shutil.copy(ROOT / "Snakefile", copy)
+    return copy
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, workflow):
+    folder = tmp_path_factory.mktemp("run") / "mes données"
+    breast, kidney = folder / "data/breast/cohort.csv", folder / "data/kidney/cohort.csv"
+    write_mammograms(40, 1, breast)
+    write_kidneys(80, 1, kidney)
+    table = read_csv(breast)
+    table = table.assign(
+        site=table.site.map({"north": HTML, "south": LATEX}),
+        margin=table.margin.replace("circumscribed", FORMULA),
+        surname="Planted",
+    )
+    table.to_csv(breast, index=False)
+    table = read_csv(kidney)
+    table.assign(**{HTML: (table.label == "died") * 1}).to_csv(kidney, index=False)
+    for example in ROOT.glob("examples/*.py"):
+        shutil.copy(example, folder)
+    write_config(folder, **CONFIG)
+    snakemake(folder, workflow=workflow)
+    return folder
+
+
+@pytest.fixture
+def editable(finished):
+    """Edits a file for one test, then restores it with its time."""
+    originals = {}
+
+    def edit(path, change):
+        originals.setdefault(path, (path.read_bytes(), path.stat()))
+        change(path)
+
+    yield edit
+    for path, (content, status) in originals.items():
+        path.write_bytes(content)
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def test_metrics_follow_from_the_predictions(finished):
+    metrics = (
+        read_csv(finished / "results/metrics.csv")
+        .query("subset == 'all'")
+        .set_index(["cohort", "model", "metric"])
+        .value
+    )
+    for cohort, model in metrics.index.droplevel(2).unique():
+        run = read_csv(finished / f"results/{cohort}/{model}/seed8/predictions.csv")
+        assert set(run.sample_id) == set(
+            read_csv(finished / f"results/{cohort}/splits.csv").query("split == 'test'").sample_id
+        )
+        assert metrics[cohort, model, "auc"] == pytest.approx(roc_auc_score(run.label, run.probability))
+        assert metrics[cohort, model, "f1"] == pytest.approx(f1_score(run.label, run.prediction))
+    assert metrics["kidney", "own", "bacc_best_test_epoch"] >= metrics["kidney", "own", "bacc"]
+    assert metrics["breast", "own", "iou10"] >= metrics["breast", "own", "iou1"]
+
+
+def test_nothing_identifying_is_in_the_report_or_a_model_folder(finished):
+    results = finished / "results"
+    for file in [
+        results / "report.html",
+        *results.glob("tables/*"),
+        *(file for file in results.glob("*/*/*/model/**/*") if file.is_file()),
+    ]:
+        assert not re.search(rb"phantom-\d|\.dcm|cohort\.csv|donn\xc3\xa9es", file.read_bytes()), file
+    for file in (file for file in results.rglob("*") if file.is_file()):
+        assert not re.search(rb"Synthetic\^Phantom|19500101|[Pp]lanted", file.read_bytes()), file
+
+
+def test_odd_text_stays_text(finished):
+    results = finished / "results"
+    page, latex = (results / "report.html").read_text(), (results / "tables/breast-subgroups.tex").read_text()
+    assert "&lt;img src=x" in page and "&lt;img_src=x" in page and "<img src=x" not in page
+    assert r"\$\textbackslash{}input\{x\}\$(ls)" in latex
+    cells = pd.concat([pd.read_csv(file, dtype=str, header=None).stack() for file in results.rglob("*.csv")])
+    assert (cells == f"'{FORMULA}").any() and not cells.str.startswith("=").any()
+
+
+def test_the_page_opens_cleanly_in_a_browser(finished):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs chromium on PATH")
+    problems, address = [], (finished / "results/report.html").as_uri()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(
+            viewport={"width": 1280, "height": 800}
+        )
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on(
+            "request",
+            lambda request: request.url == address or request.url.startswith("data:") or problems.append(request.url),
+        )
+        page.goto(address)
+        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 1280
+        assert "always positive" in page.inner_text("body")
+    assert problems == []
+    assert len(widths) > 10 and all(widths)
+
+
+def test_snakemakes_own_report(finished, workflow, tmp_path):
+    snakemake(finished, "--report", tmp_path / "bundle.zip", workflow=workflow)
+    assert any(name.endswith("breast-curves.pdf") for name in zipfile.ZipFile(tmp_path / "bundle.zip").namelist())
+
+
+def test_predict_repeats_the_workflow_on_mammograms(finished, tmp_path):
+    shutil.copytree(finished / "results/breast/protopnet/seed8/model", tmp_path / "moved")
+    expected = read_csv(finished / "results/breast/protopnet/seed8/predictions.csv")[:3]
+    oncobench(tmp_path, "predict", "moved", *(finished / "data/breast" / name for name in expected.sample_id))
+    found = read_csv(tmp_path / "predictions.csv")
+    assert found.probability.tolist() == pytest.approx(expected.probability.tolist(), abs=1e-5)
+    assert all((tmp_path / picture).exists() for picture in found.explanation)
+
+
+def test_predict_repeats_the_workflow_on_patients(finished, tmp_path):
+    arguments = ["predict", finished / "results/kidney/own/seed8/model", finished / "data/kidney/cohort.csv"]
+    oncobench(tmp_path, *arguments, "--model-file", finished / "my_kidney_model.py")
+    expected = read_csv(finished / "results/kidney/own/seed8/predictions.csv")
+    found = read_csv(tmp_path / "predictions.csv").set_index("patient_id").probability[expected.patient_id]
+    assert found.tolist() == pytest.approx(expected.probability.tolist(), abs=1e-5)
+
+
+def appended(text):
+    return lambda path: path.write_text(path.read_text() + text)
+
+
+SCORING = {"compute_metrics": 1, "gather_tables": 3, "write_report": 1, "report": 1}
+REPORT = {"write_report": 1, "report": 1}
+ONE_MODEL = (
+    dict.fromkeys(["train_mammography", "predict_mammography", "explain_mammography", "score_explanations"], 1)
+    | SCORING
+)
+LIBRARY = "workflow_scripts/oncobench"
+
+
+def reconfigured(config):
+    return lambda path: write_config(path.parent, **config)
+
+
+RERUNS = {
+    "nothing": ("config.yaml", appended("# a comment"), {}),
+    "a deleted prediction": ("results/kidney/own/seed8/predictions.csv", os.remove, {"predict_kidney": 1} | SCORING),
+    "a comment in the loop": (f"{LIBRARY}/training/loop.py", appended("# a comment"), {}),
+    "one model's code": (f"{LIBRARY}/mammography/models/protopnet.py", appended("CHANGED = 1"), ONE_MODEL),
+    "the user's model": ("my_mammography_model.py", appended("CHANGED = 1"), ONE_MODEL),
+    "the report's template": (f"{LIBRARY}/report/assets/report.html", appended("<p>"), REPORT),
+    "the report's code": (f"{LIBRARY}/report/figures.py", appended("CHANGED = 1"), REPORT),
+    "the metrics' code": (
+        f"{LIBRARY}/evaluation/bootstrap.py",
+        appended("CHANGED = 1"),
+        SCORING | {"compute_metrics": 2},
+    ),
+    "one model's setting": (
+        "config.yaml",
+        reconfigured(with_cohort("breast", params={"backbone": "tiny", "prototypes": 6} | SHORT)),
+        ONE_MODEL,
+    ),
+    "another model": (
+        "config.yaml",
+        reconfigured(with_cohort("breast", models=[*COHORTS["breast"]["models"], "gmic"])),
+        ONE_MODEL,
+    ),
+    "another seed": (
+        "config.yaml",
+        reconfigured(CONFIG | {"seeds": [8, 9]}),
+        dict.fromkeys([*ONE_MODEL, "train_kidney", "predict_kidney"], 2)
+        | SCORING
+        | {"compute_metrics": 2, "select_scans": 1},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", RERUNS)
+def test_a_change_reruns_what_depends_on_it_and_nothing_else(finished, workflow, editable, case):
+    name, change, expected = RERUNS[case]
+    editable((workflow if name.startswith(LIBRARY) else finished) / name, change)
+    assert planned(finished, workflow=workflow) == Counter(expected)
+
+
+def test_a_changed_image_reruns_its_cohort_alone(finished, workflow, editable):
+    def invert(path):
+        dataset = pydicom.dcmread(path)
+        dataset.WindowWidth = 3000
+        dataset.save_as(path)
+
+    editable(finished / "data/breast/images/00000-CC.dcm", invert)
+    jobs = planned(finished, workflow=workflow)
+    assert (jobs["index_dataset"], jobs["preprocess_images"], jobs["train_mammography"], jobs["train_kidney"]) == (
+        1,
+        1,
+        2,
+        0,
+    )
+
+
+def test_a_rewritten_input_retrains_nothing(finished, workflow):
+    kept = [
+        *finished.glob("results/breast/*/seed8/model/*.safetensors"),
+        *finished.glob("results/stores/*/*/*/images.npy"),
+    ]
+    before = [file.stat().st_mtime_ns for file in kept]
+    (finished / "data/breast/cohort.csv").touch()
+    assert "train_mammography" in snakemake(finished, "train", workflow=workflow)
+    assert len(kept) == 3 and [file.stat().st_mtime_ns for file in kept] == before
+    assert planned(finished, "train", workflow=workflow) == {}
+
+
+def test_predictions_fed_back_in_and_a_model_from_another_cohort(finished, workflow, editable):
+    snakemake(finished, "metrics", workflow=workflow)
+    for name in ("predictions", "patches"):
+        shutil.copy(finished / f"results/breast/protopnet/seed8/{name}.csv", finished)
+    write_mammograms(12, 2, finished / "data/other/cohort.csv")
+    table = read_csv(finished / "data/other/cohort.csv")
+    table.assign(patient_id="other-" + table.patient_id).to_csv(finished / "data/other/cohort.csv", index=False)
+    config = with_cohort(
+        "breast", models=["protopnet", {"name": "copy", "predictions": "predictions.csv", "patches": "patches.csv"}]
+    )
+    config["cohorts"]["other"] = {
+        "like": "breast",
+        "path": "other/cohort.csv",
+        "models": [{"name": "protopnet", "trained_on": "breast"}],
+    }
+    editable(finished / "config.yaml", reconfigured(config | {"run": ["breast", "other"]}))
+    snakemake(finished, workflow=workflow)
+    summary = (
+        read_csv(finished / "results/summary.csv")
+        .set_index(["cohort", "model", "subset", "metric"])[["mean", "ci_low", "ci_high"]]
+        .sort_index()
+    )
+    copied = summary.loc["breast", "copy"].query(
+        "not metric.str.startswith('froc') and not metric.str.contains('_all')"
+    )
+    assert {"auc", "iou1", "dsc10"} <= set(copied.index.get_level_values("metric"))
+    copied = copied.query("not metric.str.startswith('random')")
+    pd.testing.assert_frame_equal(copied, summary.loc["breast", "protopnet"].loc[copied.index])
+    assert 0 <= summary.loc[("other", "protopnet", "all", "auc"), "mean"] <= 1
+
+
+def test_the_pilot_estimates_each_training(finished, workflow):
+    snakemake(finished, "pilot", workflow=workflow)
+    pilot = read_csv(finished / "results/pilot.csv")
+    assert len(pilot) == 4
+    assert pilot.hours_per_seed.between(1e-7, 0.1).all() and pilot.memory_gb.between(0.1, 8).all()

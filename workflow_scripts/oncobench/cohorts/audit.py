@@ -146,10 +146,8 @@ def _candidates(samples: pd.DataFrame, inspected: pd.DataFrame) -> tuple[pd.Data
     columns = columns.loc[:, ~columns.columns.duplicated(keep="last")]
     read = {name.removeprefix(PREDICTOR) for name in predictors}
     if "modality" not in inspected:
-        return columns.join(
-            samples[["sample_id"]].join(inspected.set_index("sample_id"), on="sample_id")[ACQUISITION],
-            rsuffix="_acquired",
-        ), read
+        acquired = inspected.set_index("sample_id").loc[samples.sample_id, ACQUISITION].set_axis(samples.index)
+        return columns.assign(**{f"image_{name}": acquired[name] for name in ACQUISITION}), read
     scans = inspected[inspected.reason == ""]
     for modality, rows in scans.groupby("modality"):
         columns[f"{modality}_scan"] = np.where(samples.sample_id.isin(rows.sample_id), 1, np.nan)

@@ -18,7 +18,7 @@ def apply_protocol(samples: pd.DataFrame, parts: pd.DataFrame, protocol: str) ->
     if protocol != "strict":
         table["strict_excluded"] = (_as_seen(samples, "strict").excluded != table.excluded).astype(int)
     if "lesion_type" in parts:
-        table["lesion_type"] = table.sample_id.map(joined(parts, "lesion_type")).fillna("")
+        table["lesion_type"] = table.sample_id.map(joined(parts, "lesion_type")).astype("str").fillna("")
     table["label"] = table.label.astype("Int64")
     return table[FIRST + [name for name in table if name not in FIRST]]
 

@@ -32,7 +32,9 @@ def write_splits(manifest: Path, inspected: Path, rules: dict[str, Any], splits:
 def make_splits(manifest: pd.DataFrame, inspected: pd.DataFrame, rules: SplitRules) -> pd.DataFrame:
     samples = manifest[["sample_id", "patient_id", "label", "split"]].assign(group=manifest.patient_id)
     unusable = inspected[inspected.excluded != ""].set_index("sample_id").excluded
-    samples["reason"] = manifest.excluded.where(manifest.excluded != "", manifest.sample_id.map(unusable).fillna(""))
+    samples["reason"] = manifest.excluded.where(
+        manifest.excluded != "", manifest.sample_id.map(unusable).astype("str").fillna("")
+    )
     given = rules.folds == 1 and (samples.split != "").any()
     if rules.protocol == "strict":
         twins = shared_pixels(samples[samples.reason == ""], inspected)
@@ -71,7 +73,7 @@ def _merge_patients(patients: pd.Series, twins: pd.DataFrame) -> pd.Series:
     while True:
         lowest = twins.groupby("pixel_hash").group.transform("min").groupby(twins.patient_id).transform("min")
         if (lowest == twins.group).all():
-            return patients.map(twins.groupby("patient_id").group.first()).fillna(patients)
+            return patients.map(twins.groupby("patient_id").group.first()).astype("str").fillna(patients)
         twins["group"] = lowest
 
 

@@ -20,7 +20,9 @@ def subset_members(tested: pd.DataFrame, parts: pd.DataFrame) -> dict[str, pd.Se
         marks["kept under strict"] = tested.strict_excluded == 0
     if "modality" in parts:
         scans = parts[parts.reason == ""]
-        tested = tested.assign(modalities=tested.sample_id.map(joined(scans, "modality")).fillna("no scans"))
+        tested = tested.assign(
+            modalities=tested.sample_id.map(joined(scans, "modality")).astype("str").fillna("no scans")
+        )
         marks |= {f"has {name}": tested.sample_id.isin(rows.sample_id) for name, rows in scans.groupby("modality")}
     for column in (name for name in SUBGROUPS if name in tested and tested[name].nunique() > 1):
         sizes = tested[tested[column] != ""].groupby(column).patient_id.nunique()

@@ -25,7 +25,11 @@ class MammographyModel(Model):
         # The path of the pretrained weights is needed to start, and is not stored.
         super().__init__(settings, {key: value for key, value in context.items() if key != "weights"})
         self.frozen = "map" in context
-        self.encoder = Frozen(context) if self.frozen else FineTuned(settings["backbone"], context)
+        self.encoder = (
+            Frozen(context, settings.get("channel_dropout", 0))
+            if self.frozen
+            else FineTuned(settings["backbone"], context)
+        )
 
     def forward(self, batch: Batch) -> Output:
         raise NotImplementedError

@@ -41,19 +41,24 @@ class FineTuned(nn.Module):
 
 
 class Frozen(nn.Module):
-    """Standardises each channel by its spread over the training images' tissue."""
+    """Standardises each channel by its spread over the training images' tissue.
+
+    Cached maps cannot be augmented, so training drops whole channels of each image instead.
+    """
 
     centre: torch.Tensor
     scale: torch.Tensor
 
-    def __init__(self, context: dict[str, Any]) -> None:
+    def __init__(self, context: dict[str, Any], dropout: float) -> None:
         super().__init__()
+        self.dropout = dropout
         self.size, (self.channels, *self.grid) = context["size"], context["map"]
         self.register_buffer("centre", torch.zeros(self.channels))
         self.register_buffer("scale", torch.ones(self.channels))
 
     def forward(self, batch: Batch) -> Cells:
-        return Cells(batch["cells"].float().sub_(self.centre).mul_(self.scale), batch["places"], self.grid, self.size)
+        scale = F.dropout(self.scale.expand(len(batch["cells"]), 1, -1), self.dropout, self.training)
+        return Cells(batch["cells"].float().sub_(self.centre).mul_(scale), batch["places"], self.grid, self.size)
 
     def last_stage(self) -> list[nn.Parameter]:
         return []

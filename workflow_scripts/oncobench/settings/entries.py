@@ -71,7 +71,7 @@ def resolve_entry(given: str | dict[str, Any], study: str, cohort: dict[str, Any
 def _variant(file: Path, finetune: bool, backbone: str) -> dict[str, Any]:
     """Published rates suit a pretrained backbone that is fine-tuned, and nothing else."""
     if not finetune:
-        return {**constant(file, "FROZEN", {}), "augmentation": "none"}
+        return {"channel_dropout": 0.35, **constant(file, "FROZEN", {}), "augmentation": "none"}
     return {"augmentation": "flip", **constant(file, "FROM_SCRATCH", {})} if backbone == "tiny" else {}
 
 

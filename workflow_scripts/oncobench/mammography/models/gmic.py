@@ -29,7 +29,7 @@ SETTINGS = {
 FROZEN = {
     "epochs": 10,
     "rate": 0.001,
-    "weight_decay": 0.01,
+    "weight_decay": 0.001,
     "top_share": 0.005,
     "cosine": True,
     "saliency_offset": -2.0,

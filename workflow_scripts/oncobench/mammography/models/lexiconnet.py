@@ -25,18 +25,18 @@ SETTINGS = {
     "hidden": 128,
     "depth": 32,
     "spots": 3,
-    "smoothing": 0,
-    "dropout": 0.2,
+    "smoothing": 2,
+    "dropout": 0.35,
     "epochs": 30,
     "settling_epochs": 2,
     "batch_size": 12,
-    "backbone_rate": 2e-5,
-    "rate": 1e-3,
+    "backbone_rate": 2e-05,
+    "rate": 0.001,
     "weight_decay": 0.05,
     "image_loss": 0.2,
     "kind_loss": 0.5,
 }
-FROZEN = {"hidden": 64, "epochs": 12, "settling_epochs": 1, "rate": 2e-3, "batch_size": 8}
+FROZEN = {"hidden": 64, "epochs": 12, "settling_epochs": 1, "rate": 0.002, "batch_size": 8, "channel_dropout": 0.0}
 FROM_SCRATCH = {
     "per_kind": 1,
     "normal_prototypes": 1,
@@ -48,6 +48,7 @@ FROM_SCRATCH = {
     "rate": 0.003,
     "kind_loss": 1.0,
     "batch_size": 8,
+    "smoothing": 0,
 }
 READABLE = 10
 SHARPNESS = 10.0

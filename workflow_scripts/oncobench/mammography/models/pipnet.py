@@ -38,11 +38,12 @@ FROZEN = {
     "classifier_epochs": 1,
     "joint_epochs": 7,
     "batch_size": 12,
-    "backbone_rate": 2e-3,
+    "backbone_rate": 0.002,
     "alignment": 0.5,
     "diversity": 0.5,
     "shrinkage": 0.02,
     "bias": True,
+    "channel_dropout": 0.0,
 }
 FROM_SCRATCH = {
     "adapter": 32,

@@ -35,7 +35,7 @@ FROZEN = {
     "depth": 32,
     "distinct": True,
     "warm_epochs": 0,
-    "epochs_per_round": 8,
+    "epochs_per_round": 7,
     "rounds": 1,
     "last_layer_epochs": 5,
     "rate": 0.001,

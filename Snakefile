@@ -29,4 +29,4 @@ rule report:
     default_target: True
     input:
         rules.write_report.output,
-        plan.target("preprocess"),
+        plan.target("metrics"),

@@ -5,6 +5,7 @@ import torch
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
+from oncobench.commands.new_patients import score_table
 from oncobench.errors import InputError
 from oncobench.kidney.clusters import fit_clusters
 from oncobench.kidney.columns import encode, fit_coding
@@ -204,3 +205,18 @@ def test_given_and_extracted_vectors_are_never_mixed(real_data, tmp_path):
         real_cohort(
             real_data, tmp_path, ("ct", real_data / "mmist-ccrcc/Features/CT Features/C3L-00610-1.npz", "")
         ).extract()
+
+
+def test_columns_alone_score_alike_in_the_workflow_and_as_new_patients(tmp_path):
+    rng = np.random.default_rng(0)
+    labels = rng.random(150) < 0.3
+    smoker = np.where(rng.random(150) < 0.2 + 0.5 * labels, "TRUE", "FALSE")
+    table = pd.DataFrame({"label": labels * 1, "Smoker": smoker, "Gappy": np.where(rng.random(150) < 0.2, "", smoker)})
+    table.rename_axis("patient_id").to_csv(tmp_path / "patients.csv")
+    cohort = KidneyCohort(tmp_path, tmp_path / "patients.csv", predictors=["Smoker", "Gappy"]).extract()
+    for name in ("stacked", "early-mean"):
+        run = cohort.train(name)
+        expected = cohort.predict(run).set_index("patient_id").probability
+        found = score_table(run / "model", [cohort.path], None, [0], "", "cpu").set_index("patient_id").probability
+        assert expected.nunique() > 1
+        assert found[expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-5)

@@ -142,7 +142,8 @@ def test_the_published_schedules_and_their_scaling():
 def test_gradients_through_the_best_cells_equal_those_through_all(few_phantoms):
     model, data = few_phantoms.plan("protopnet").build(0)
     cells = model.encoder(next(data.train.in_order(np.arange(3))))
-    dense = (model.add_on(cells.vectors)[:, :, None] - model.prototypes).square().sum(-1).min(1).values
+    every = (model.add_on(cells.vectors)[:, :, None] - model.prototypes).square().sum(-1)
+    dense = cells.masked(every, torch.inf).min(1).values
     ours, plain = (
         torch.autograd.grad(distances.sum(), [model.prototypes, cells.vectors])
         for distances in (model.match(cells)["distance"], dense)

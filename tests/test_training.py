@@ -58,17 +58,19 @@ from oncobench.training import loop
 from tests.stages import MammographyCohort
 loop.SECONDS_BETWEEN_CHECKPOINTS = 0
 logging.basicConfig(level=logging.INFO, stream=sys.stdout)
-MammographyCohort({str(few_phantoms.folder)!r}, {str(few_phantoms.path)!r}).train("protopnet", "killed")
+MammographyCohort({str(few_phantoms.folder)!r}, {str(few_phantoms.path)!r}).train("protopnet", "killed", rounds=2)
 """
     command = [sys.executable, "-u", "-c", script]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if "'epoch': 14," in line)
+        next(line for line in process.stdout if "'epoch': 16," in line)
         os.kill(process.pid, signal.SIGKILL)
     killed = few_phantoms.folder / "killed/seed8"
     assert not (killed / "model").exists()
     resumed = subprocess.check_output(command, cwd=ROOT, text=True)
     assert "resumes after epoch 1" in resumed and "'epoch': 13," not in resumed
-    assert few_phantoms.predict(killed).equals(few_phantoms.predict(few_phantoms.train("protopnet", "unbroken")))
+    assert few_phantoms.predict(killed).equals(
+        few_phantoms.predict(few_phantoms.train("protopnet", "unbroken", rounds=2))
+    )
 
 
 def test_finished_work_is_reused_or_set_aside_but_never_overwritten(few_phantoms):

@@ -55,8 +55,11 @@ def read_csv(path: Path) -> pd.DataFrame:
         na_values=defaultdict(list, {name: [""] for name in header if name not in text}),
         low_memory=False,
     )
-    for name in table.select_dtypes(include=["object", "string"]):
-        table[name] = unquote(table[name].astype("str"))
+    for name, kind in table.dtypes.items():
+        if kind in (bool, object):  # pandas took the words true and false for truth values
+            table[name] = table[name].astype("str").str.lower()
+        elif kind == "str":
+            table[name] = unquote(table[name])
     return table
 
 

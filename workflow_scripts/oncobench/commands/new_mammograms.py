@@ -21,14 +21,14 @@ COLUMNS = ["path", "probability", "prediction", "threshold", "explanation", "dou
 def score_mammograms(
     folder: Path, inputs: list[Path], folds: list[int], file: str, device: str, pictures: Path
 ) -> pd.DataFrame:
-    trained, rows = Trained(folder, device, file), []
-    threshold = float(np.mean([float(trained.model(fold).threshold) for fold in folds]))
     paths = [
         path
         for given in inputs
         for path in tree(given)
         if path.is_file() and pictures.resolve() not in path.resolve().parents
     ]
+    trained, rows = Trained(folder, device, file, len(paths)), []
+    threshold = float(np.mean([float(trained.model(fold).threshold) for fold in folds]))
     if pictures.exists():
         set_aside(pictures)
     for number, path in enumerate(tqdm(paths, unit="image", disable=None, leave=False), 1):

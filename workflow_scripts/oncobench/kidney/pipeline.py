@@ -78,6 +78,8 @@ def plan_selection(
         Scans.load(scans, settings["normal_tissue"]),
         device_for(device),
     )
+    if settings["selection"] == "given" and not vectors.table.chosen.any():
+        raise InputError("The config says `selection: given`, but the table of scans marks none as `chosen`.")
     spec = {"module": "oncobench.kidney.selection", "file": "", "settings": settings}
     weights = {
         f"{kind}-encoder{Path(file['path']).suffix}": Path(file["path"]) for kind, file in read_json(encoders).items()

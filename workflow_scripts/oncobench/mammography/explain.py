@@ -55,7 +55,8 @@ def explain(
     evidence: Path,
     faithfulness: Path,
 ) -> None:
-    trained, store, rows = Trained(receipt.parent, device, file), ImageStore(inspected), read_csv(blinded)
+    store, rows = ImageStore(inspected), read_csv(blinded)
+    trained = Trained(receipt.parent, device, file, 0 if maps else int((rows.fold == 0).sum()))
     samples = partial(trained.samples, pixels=store.__getitem__, cached=MapStore(maps) if maps else None)
     # Malignant images first, as those are where an explanation is acted on. All models get the same ones.
     tested = read_csv(manifest).merge(rows.sample_id[rows.split == "test"]).sample(frac=1, random_state=seed)

@@ -15,6 +15,7 @@ from oncobench.mammography.maps import BACKBONE_FILE, FROZEN_STRIDE, Extractor, 
 from oncobench.mammography.samples import CellSource, Mammograms
 from oncobench.mammography.store import ImageStore
 from oncobench.model_folder import read_description
+from oncobench.tables import read_csv
 from oncobench.training.device import has_fast_bfloat16, pick_device
 from oncobench.training.loop import probabilities
 from oncobench.training.predictions import Scorer, averaged, write_predictions
@@ -22,7 +23,9 @@ from oncobench.training.runs import load_model, load_weights
 
 
 class Trained:
-    def __init__(self, folder: Path, device: str, file: str = "") -> None:
+    def __init__(self, folder: Path, device: str, file: str = "", images: int = 0) -> None:
+        """`images` is how many each fold will score, which decides whether compiling pays."""
+        self.images = images
         self.folder, self.device, self.file = folder, pick_device(device), file
         self.description = read_description(folder)
         self.size: list[int] = self.description["image_size"]
@@ -31,20 +34,23 @@ class Trained:
     def model(self, fold: int) -> MammographyModel:
         if fold not in self._models:
             model = self._models[fold] = load_model(self.folder, fold, self.file).to(self.device)
-            self._set_precision(model, model.context["bfloat16"])
+            self._speed_up(model, model.context["bfloat16"])
         return self._models[fold]
 
-    def _set_precision(self, network: torch.nn.Module, bfloat16: bool) -> None:
-        for module in network.modules():
-            if isinstance(module, Backbone):
-                module.in_bfloat16 = bfloat16 and has_fast_bfloat16(self.device)
+    def _speed_up(self, network: torch.nn.Module, bfloat16: bool) -> None:
+        # The first backbone sees whole images; GMIC's second sees only small crops.
+        pixels = self.images * self.size[0] * self.size[1]
+        for backbone in (module for module in network.modules() if isinstance(module, Backbone)):
+            backbone.speed_up(self.device, bfloat16 and has_fast_bfloat16(self.device), pixels)
+            pixels = 0
 
     @cached_property
     def extractor(self) -> Extractor:
         backbone = Backbone(self.description["settings"]["backbone"], stride=FROZEN_STRIDE)
         load_weights(backbone, self.folder / BACKBONE_FILE)
-        self._set_precision(backbone, self.model(0).context["bfloat16"])
-        return Extractor(backbone, self.size, self.device)
+        extractor = Extractor(backbone, self.size, self.device)
+        self._speed_up(backbone, self.model(0).context["bfloat16"])
+        return extractor
 
     def samples(
         self, keys: Sequence[Any], pixels: Callable[[Any], np.ndarray], cached: CellSource | None = None
@@ -66,7 +72,8 @@ def predict(
     predictions: Path,
     validation: Path,
 ) -> None:
-    trained, store = Trained(receipt.parent, device, file), ImageStore(inspected)
+    largest_fold = read_csv(blinded).query("split != 'train'").fold.value_counts().max()
+    trained, store = Trained(receipt.parent, device, file, largest_fold), ImageStore(inspected)
     cached = MapStore(maps) if maps else None
 
     def score(fold: int, rows: pd.DataFrame) -> tuple[np.ndarray, float]:

@@ -43,10 +43,14 @@ def summary(cohort: CohortResults) -> str:
             sentences.append(f"It {verb} {some(names, 4)}.")
     if located := [row for model in cohort.models if (row := cohort.row(model, "iou1"))]:
         top = max(located, key=lambda row: row.mean)
-        sentences.append(
-            f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, "
-            f"against {cohort.row(top.model, 'random_iou1').mean:.2f} at random."
-        )
+        chance = cohort.row(top.model, "random_iou1").mean
+        if top.ci_low > chance:
+            sentences.append(
+                f"The top patch of {top.model} overlaps lesions most: IoU {top.mean:.2f}, "
+                f"against {chance:.2f} at random."
+            )
+        else:
+            sentences.append("No model's top patch finds lesions clearly better than a random one.")
     if "phantoms" in cohort.keys:
         sentences.append("These scores are synthetic: they show that the workflow runs, and nothing about patients.")
     return " ".join(sentences)

@@ -41,7 +41,7 @@ FROM_SCRATCH = {
     "per_kind": 1,
     "normal_prototypes": 1,
     "hidden": 64,
-    "epochs": 10,
+    "epochs": 16,
     "settling_epochs": 1,
     "dropout": 0.0,
     "backbone_rate": 0.003,

@@ -10,7 +10,7 @@ min_version("9.0")
 SCRIPTS = Path(workflow.basedir, "workflow_scripts")
 if (SCRIPTS / "oncobench").is_dir():
     sys.path.insert(0, str(SCRIPTS))
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(SCRIPTS), os.getenv("PYTHONPATH")]))
+    os.environ.update(PYTHONPATH=os.pathsep.join(filter(None, [str(SCRIPTS), os.getenv("PYTHONPATH")])))
 
 if Path("config.yaml").exists():
 

@@ -1,8 +1,8 @@
 rule download_dataset:
     output:
-        receipt=RESULTS + "/stores/{dataset}/downloaded.json",
+        receipt=RESULTS / "stores/{dataset}/downloaded.json",
     log:
-        LOGS + "/download_dataset/{dataset}.log",
+        LOGS / "download_dataset/{dataset}.log",
     localrule: True
     conda:
         "../envs/images.yaml"
@@ -21,9 +21,9 @@ rule download_dataset:
 
 rule write_phantoms:
     output:
-        table=RESULTS + "/phantoms/{phantoms}/cohort.csv",
+        table=RESULTS / "phantoms/{phantoms}/cohort.csv",
     log:
-        LOGS + "/write_phantoms/{phantoms}.log",
+        LOGS / "write_phantoms/{phantoms}.log",
     wildcard_constraints:
         phantoms=one_of(plan.phantoms),
     conda:
@@ -45,10 +45,10 @@ rule index_dataset:
     input:
         plan.generated,
     output:
-        samples=RESULTS + "/stores/{dataset}/samples.csv",
-        parts=RESULTS + "/stores/{dataset}/parts.csv",
+        samples=RESULTS / "stores/{dataset}/samples.csv",
+        parts=RESULTS / "stores/{dataset}/parts.csv",
     log:
-        LOGS + "/index_dataset/{dataset}.log",
+        LOGS / "index_dataset/{dataset}.log",
     conda:
         "../envs/images.yaml"
     threads: 1
@@ -70,9 +70,9 @@ rule write_manifest:
         samples=plan.in_dataset("samples.csv"),
         parts=plan.in_dataset("parts.csv"),
     output:
-        manifest=COHORT + "/manifest.csv",
+        manifest=COHORT / "manifest.csv",
     log:
-        LOGS + "/write_manifest/{cohort}.log",
+        LOGS / "write_manifest/{cohort}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"
@@ -92,10 +92,10 @@ rule gather_shards:
         inspected_shards=plan.in_shards("inspected.csv"),
         part_shards=plan.in_shards("parts.csv"),
     output:
-        inspected=STORE + "/inspected.csv",
-        parts=STORE + "/parts.csv",
+        inspected=STORE / "inspected.csv",
+        parts=STORE / "parts.csv",
     log:
-        LOGS + "/gather_shards/{store}.log",
+        LOGS / "gather_shards/{store}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"
@@ -111,12 +111,12 @@ rule gather_shards:
 
 rule split_patients:
     input:
-        manifest=COHORT + "/manifest.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
     output:
-        splits=COHORT + "/splits.csv",
+        splits=COHORT / "splits.csv",
     log:
-        LOGS + "/split_patients/{cohort}.log",
+        LOGS / "split_patients/{cohort}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"
@@ -133,19 +133,19 @@ rule split_patients:
 
 rule audit_cohort:
     input:
-        manifest=COHORT + "/manifest.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
         parts=plan.in_store("parts.csv"),
-        splits=COHORT + "/splits.csv",
+        splits=COHORT / "splits.csv",
     output:
         audit=report(
-            COHORT + "/audit.csv",
+            COHORT / "audit.csv",
             caption="../captions/audit.rst",
             category="Audit",
             labels={"cohort": "{cohort}", "file": "findings"},
         ),
     log:
-        LOGS + "/audit_cohort/{cohort}.log",
+        LOGS / "audit_cohort/{cohort}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"
@@ -163,13 +163,13 @@ rule audit_cohort:
 
 rule approve_cohort:
     input:
-        manifest=COHORT + "/manifest.csv",
-        splits=COHORT + "/splits.csv",
-        audit=COHORT + "/audit.csv",
+        manifest=COHORT / "manifest.csv",
+        splits=COHORT / "splits.csv",
+        audit=COHORT / "audit.csv",
     output:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
     log:
-        LOGS + "/approve_cohort/{cohort}.log",
+        LOGS / "approve_cohort/{cohort}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"
@@ -186,12 +186,12 @@ rule approve_cohort:
 
 rule check_overlap:
     input:
-        blinded=[COHORT + "/blinded.csv", RESULTS + "/{lender}/blinded.csv"],
+        blinded=[COHORT / "blinded.csv", RESULTS / "{lender}/blinded.csv"],
         inspected=lambda w: [plan.store_file(settings.cohorts[name], "inspected.csv") for name in (w.cohort, w.lender)],
     output:
-        checked=COHORT + "/disjoint-from-{lender}.json",
+        checked=COHORT / "disjoint-from-{lender}.json",
     log:
-        LOGS + "/check_overlap/{cohort}/{lender}.log",
+        LOGS / "check_overlap/{cohort}/{lender}.log",
     localrule: True
     conda:
         "../envs/tables.yaml"

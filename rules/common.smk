@@ -15,11 +15,11 @@ plan = Plan(settings, SCRIPTS)
 needs = Needs(plan)
 
 TORCH = Path(workflow.basedir, "envs", "torch.yaml")
-RESULTS = plan.results
-LOGS = f"{RESULTS}/logs"
-STORE = RESULTS + "/stores/{store}"
-COHORT = RESULTS + "/{cohort}"
-RUN = RESULTS + "/{cohort}/{model}/seed{seed}"
+RESULTS = Path(plan.results)
+LOGS = RESULTS / "logs"
+STORE = RESULTS / "stores/{store}"
+COHORT = RESULTS / "{cohort}"
+RUN = RESULTS / "{cohort}/{model}/seed{seed}"
 
 
 report: "../captions/workflow.rst"

@@ -1,17 +1,17 @@
 rule score_explanations:
     input:
-        evidence=RUN + "/evidence.npz",
-        faithfulness=RUN + "/faithfulness.csv",
-        manifest=COHORT + "/manifest.csv",
+        evidence=RUN / "evidence.npz",
+        faithfulness=RUN / "faithfulness.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
         parts=plan.in_store("parts.csv"),
     output:
-        patches=RUN + "/patches.csv",
-        image_scores=RUN + "/image_scores.csv",
-        model_scores=RUN + "/model_scores.csv",
-        prototypes=RUN + "/prototypes.csv",
+        patches=RUN / "patches.csv",
+        image_scores=RUN / "image_scores.csv",
+        model_scores=RUN / "model_scores.csv",
+        prototypes=RUN / "prototypes.csv",
     log:
-        LOGS + "/score_explanations/{cohort}/{model}/seed{seed}.log",
+        LOGS / "score_explanations/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: entry.trains),
     conda:
@@ -31,13 +31,13 @@ rule score_explanations:
 rule import_predictions:
     input:
         table=lambda w: plan.entry(w).predictions.replace("{seed}", w.seed),
-        manifest=COHORT + "/manifest.csv",
-        splits=COHORT + "/splits.csv",
+        manifest=COHORT / "manifest.csv",
+        splits=COHORT / "splits.csv",
     output:
-        predictions=RUN + "/predictions.csv",
-        validation=RUN + "/validation.csv",
+        predictions=RUN / "predictions.csv",
+        validation=RUN / "validation.csv",
     log:
-        LOGS + "/import_predictions/{cohort}/{model}/seed{seed}.log",
+        LOGS / "import_predictions/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where("", lambda entry: entry.predictions),
     localrule: True
@@ -56,15 +56,15 @@ rule import_predictions:
 rule import_patches:
     input:
         table=lambda w: plan.entry(w).patches.replace("{seed}", w.seed),
-        predictions=RUN + "/predictions.csv",
+        predictions=RUN / "predictions.csv",
         inspected=plan.in_store("inspected.csv"),
         parts=plan.in_store("parts.csv"),
     output:
-        patches=RUN + "/patches.csv",
-        image_scores=RUN + "/image_scores.csv",
-        model_scores=RUN + "/model_scores.csv",
+        patches=RUN / "patches.csv",
+        image_scores=RUN / "image_scores.csv",
+        model_scores=RUN / "model_scores.csv",
     log:
-        LOGS + "/import_patches/{cohort}/{model}/seed{seed}.log",
+        LOGS / "import_patches/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: entry.patches),
     conda:
@@ -82,17 +82,17 @@ rule import_patches:
 
 rule compute_metrics:
     input:
-        manifest=COHORT + "/manifest.csv",
-        splits=COHORT + "/splits.csv",
+        manifest=COHORT / "manifest.csv",
+        splits=COHORT / "splits.csv",
         parts=plan.in_store("parts.csv"),
         predictions=lambda w: plan.run_files(plan.cohort(w), "predictions.csv"),
         extras=plan.extras,
     output:
-        metrics=COHORT + "/metrics.csv",
-        summary=COHORT + "/summary.csv",
-        comparisons=COHORT + "/comparisons.csv",
+        metrics=COHORT / "metrics.csv",
+        summary=COHORT / "summary.csv",
+        comparisons=COHORT / "comparisons.csv",
     log:
-        LOGS + "/compute_metrics/{cohort}.log",
+        LOGS / "compute_metrics/{cohort}.log",
     conda:
         "../envs/tables.yaml"
     threads: 1
@@ -113,10 +113,10 @@ rule gather_tables:
         tables=lambda w: plan.pilots() if w.table == "pilot" else plan.each_cohort(f"{w.table}.csv"),
     output:
         gathered=report(
-            RESULTS + "/{table}.csv", caption="../captions/tables.rst", category="Results", labels={"file": "{table}"}
+            RESULTS / "{table}.csv", caption="../captions/tables.rst", category="Results", labels={"file": "{table}"}
         ),
     log:
-        LOGS + "/gather_tables/{table}.log",
+        LOGS / "gather_tables/{table}.log",
     wildcard_constraints:
         table="metrics|summary|comparisons|pilot",
     localrule: True
@@ -138,19 +138,19 @@ rule write_report:
         assets=plan.report_assets(),
     output:
         page=report(
-            RESULTS + "/report.html", caption="../captions/report.rst", category="Results", labels={"file": "report"}
+            RESULTS / "report.html", caption="../captions/report.rst", category="Results", labels={"file": "report"}
         ),
         figures=report(
-            directory(RESULTS + "/figures"),
+            directory(RESULTS / "figures"),
             patterns=["{figure}.pdf"],
             caption="../captions/figure.rst",
             category="Figures",
             labels={"figure": "{figure}"},
         ),
-        tables=directory(RESULTS + "/tables"),
-        provenance=RESULTS + "/provenance.json",
+        tables=directory(RESULTS / "tables"),
+        provenance=RESULTS / "provenance.json",
     log:
-        LOGS + "/write_report.log",
+        LOGS / "write_report.log",
     conda:
         "../envs/tables.yaml"
     threads: 2

@@ -2,10 +2,10 @@ rule inspect_scans:
     input:
         parts=plan.in_dataset("parts.csv"),
     output:
-        inspected=STORE + "/shard{shard}/inspected.csv",
-        placed=STORE + "/shard{shard}/parts.csv",
+        inspected=STORE / "shard{shard}/inspected.csv",
+        placed=STORE / "shard{shard}/parts.csv",
     log:
-        LOGS + "/inspect_scans/{store}/shard{shard}.log",
+        LOGS / "inspect_scans/{store}/shard{shard}.log",
     wildcard_constraints:
         store=plan.stores_of(KIDNEY),
     conda:
@@ -24,17 +24,17 @@ rule inspect_scans:
 
 rule draw_scan_sheet:
     input:
-        manifest=COHORT + "/manifest.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
     output:
         sheet=report(
-            COHORT + "/contact_sheet.png",
+            COHORT / "contact_sheet.png",
             caption="../captions/contact_sheet.rst",
             category="Audit",
             labels={"cohort": "{cohort}", "file": "contact sheet"},
         ),
     log:
-        LOGS + "/draw_scan_sheet/{cohort}.log",
+        LOGS / "draw_scan_sheet/{cohort}.log",
     wildcard_constraints:
         cohort=plan.cohorts_of(KIDNEY),
     conda:
@@ -52,12 +52,12 @@ rule draw_scan_sheet:
 rule prepare_encoders:
     """Local, because compute nodes are often offline."""
     input:
-        inspected=STORE + "/inspected.csv",
+        inspected=STORE / "inspected.csv",
         given_files=list(settings["weights"].values()),
     output:
-        encoders=STORE + "/vectors-{extraction}/encoders.json",
+        encoders=STORE / "vectors-{extraction}/encoders.json",
     log:
-        LOGS + "/prepare_encoders/{store}/{extraction}.log",
+        LOGS / "prepare_encoders/{store}/{extraction}.log",
     localrule: True
     conda:
         "../envs/torch.yaml"
@@ -76,13 +76,13 @@ rule prepare_encoders:
 
 rule extract_vectors:
     input:
-        inspected=STORE + "/inspected.csv",
-        encoders=STORE + "/vectors-{extraction}/encoders.json",
+        inspected=STORE / "inspected.csv",
+        encoders=STORE / "vectors-{extraction}/encoders.json",
     output:
-        scans=STORE + "/vectors-{extraction}/shard{shard}.csv",
-        vectors=STORE + "/vectors-{extraction}/shard{shard}.npy",
+        scans=STORE / "vectors-{extraction}/shard{shard}.csv",
+        vectors=STORE / "vectors-{extraction}/shard{shard}.npy",
     log:
-        LOGS + "/extract_vectors/{store}/{extraction}/shard{shard}.log",
+        LOGS / "extract_vectors/{store}/{extraction}/shard{shard}.log",
     conda:
         "../envs/torch.yaml"
     threads: needs.encoder_threads
@@ -101,14 +101,14 @@ rule extract_vectors:
 
 rule select_scans:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         scans=plan.vectors,
         encoders=plan.encoders,
     output:
-        receipt=COHORT + "/selection/seed{seed}/model/finished.json",
-        selected=COHORT + "/selection/seed{seed}/selected.csv",
+        receipt=COHORT / "selection/seed{seed}/model/finished.json",
+        selected=COHORT / "selection/seed{seed}/selected.csv",
     log:
-        LOGS + "/select_scans/{cohort}/seed{seed}.log",
+        LOGS / "select_scans/{cohort}/seed{seed}.log",
     wildcard_constraints:
         cohort=plan.cohorts_of(KIDNEY),
     conda:
@@ -129,13 +129,13 @@ rule select_scans:
 
 rule train_reconstruction:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         scans=plan.vectors,
-        stages=[COHORT + "/selection/seed{seed}/model/finished.json"],
+        stages=[COHORT / "selection/seed{seed}/model/finished.json"],
     output:
-        receipt=COHORT + "/reconstruction/seed{seed}/model/finished.json",
+        receipt=COHORT / "reconstruction/seed{seed}/model/finished.json",
     log:
-        LOGS + "/train_reconstruction/{cohort}/seed{seed}.log",
+        LOGS / "train_reconstruction/{cohort}/seed{seed}.log",
     wildcard_constraints:
         cohort=plan.cohorts_of(KIDNEY),
     conda:
@@ -157,16 +157,16 @@ rule train_reconstruction:
 
 rule judge_reconstruction:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         scans=plan.vectors,
         stages=[
-            COHORT + "/selection/seed{seed}/model/finished.json",
-            COHORT + "/reconstruction/seed{seed}/model/finished.json",
+            COHORT / "selection/seed{seed}/model/finished.json",
+            COHORT / "reconstruction/seed{seed}/model/finished.json",
         ],
     output:
-        errors=COHORT + "/reconstruction/seed{seed}/errors.csv",
+        errors=COHORT / "reconstruction/seed{seed}/errors.csv",
     log:
-        LOGS + "/judge_reconstruction/{cohort}/seed{seed}.log",
+        LOGS / "judge_reconstruction/{cohort}/seed{seed}.log",
     wildcard_constraints:
         cohort=plan.cohorts_of(KIDNEY),
     conda:
@@ -183,14 +183,14 @@ rule judge_reconstruction:
 
 rule train_kidney:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         scans=plan.vectors,
         stages=plan.stages,
     output:
-        receipt=RUN + "/model/finished.json",
-        history=RUN + "/history.csv",
+        receipt=RUN / "model/finished.json",
+        history=RUN / "history.csv",
     log:
-        LOGS + "/train_kidney/{cohort}/{model}/seed{seed}.log",
+        LOGS / "train_kidney/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(KIDNEY, lambda entry: entry.trains),
     conda:
@@ -212,13 +212,13 @@ rule train_kidney:
 
 rule pilot_kidney:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         scans=plan.vectors,
         stages=plan.pilot_stages,
     output:
-        estimate=RESULTS + "/pilot/{cohort}/{model}.csv",
+        estimate=RESULTS / "pilot/{cohort}/{model}.csv",
     log:
-        LOGS + "/pilot_kidney/{cohort}/{model}.log",
+        LOGS / "pilot_kidney/{cohort}/{model}.log",
     wildcard_constraints:
         model=plan.models_where(KIDNEY, lambda entry: entry.trains),
     conda:
@@ -243,15 +243,15 @@ rule predict_kidney:
     input:
         plan.overlap_check,
         receipt=plan.receipt,
-        blinded=COHORT + "/blinded.csv",
-        manifest=COHORT + "/manifest.csv",
+        blinded=COHORT / "blinded.csv",
+        manifest=COHORT / "manifest.csv",
         scans=plan.vectors,
     output:
-        predictions=RUN + "/predictions.csv",
-        validation=RUN + "/validation.csv",
-        by_epoch=RUN + "/test_by_epoch.csv",
+        predictions=RUN / "predictions.csv",
+        validation=RUN / "validation.csv",
+        by_epoch=RUN / "test_by_epoch.csv",
     log:
-        LOGS + "/predict_kidney/{cohort}/{model}/seed{seed}.log",
+        LOGS / "predict_kidney/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(KIDNEY, lambda entry: not entry.predictions),
     conda:

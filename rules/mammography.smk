@@ -3,10 +3,10 @@ rule preprocess_images:
         samples=plan.in_dataset("samples.csv"),
         parts=plan.in_dataset("parts.csv"),
     output:
-        inspected=STORE + "/shard{shard}/inspected.csv",
-        placed=STORE + "/shard{shard}/parts.csv",
+        inspected=STORE / "shard{shard}/inspected.csv",
+        placed=STORE / "shard{shard}/parts.csv",
     log:
-        LOGS + "/preprocess_images/{store}/shard{shard}.log",
+        LOGS / "preprocess_images/{store}/shard{shard}.log",
     wildcard_constraints:
         store=plan.stores_of(MAMMOGRAPHY),
     conda:
@@ -26,19 +26,19 @@ rule preprocess_images:
 
 rule draw_contact_sheet:
     input:
-        manifest=COHORT + "/manifest.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
         parts=plan.in_store("parts.csv"),
     output:
         sheet=report(
-            COHORT + "/contact_sheet.png",
+            COHORT / "contact_sheet.png",
             caption="../captions/contact_sheet.rst",
             category="Audit",
             labels={"cohort": "{cohort}", "file": "contact sheet"},
         ),
-        lesions=COHORT + "/lesions.csv",
+        lesions=COHORT / "lesions.csv",
     log:
-        LOGS + "/draw_contact_sheet/{cohort}.log",
+        LOGS / "draw_contact_sheet/{cohort}.log",
     wildcard_constraints:
         cohort=plan.cohorts_of(MAMMOGRAPHY),
     conda:
@@ -56,9 +56,9 @@ rule draw_contact_sheet:
 rule fetch_weights:
     """Local, because compute nodes are often offline."""
     output:
-        weights=RESULTS + "/weights/{backbone}.safetensors",
+        weights=RESULTS / "weights/{backbone}.safetensors",
     log:
-        LOGS + "/fetch_weights/{backbone}.log",
+        LOGS / "fetch_weights/{backbone}.log",
     localrule: True
     conda:
         "../envs/torch.yaml"
@@ -74,12 +74,12 @@ rule fetch_weights:
 
 rule extract_maps:
     input:
-        inspected=STORE + "/inspected.csv",
+        inspected=STORE / "inspected.csv",
         weights=lambda w: plan.weights_file(w.backbone),
     output:
-        maps=STORE + "/maps-{backbone}/shard{shard}/maps.json",
+        maps=STORE / "maps-{backbone}/shard{shard}/maps.json",
     log:
-        LOGS + "/extract_maps/{store}/{backbone}/shard{shard}.log",
+        LOGS / "extract_maps/{store}/{backbone}/shard{shard}.log",
     conda:
         "../envs/torch.yaml"
     threads: 1
@@ -98,15 +98,15 @@ rule extract_maps:
 
 rule train_mammography:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         inspected=plan.in_store("inspected.csv"),
         weights=plan.weights,
         maps=plan.maps,
     output:
-        receipt=RUN + "/model/finished.json",
-        history=RUN + "/history.csv",
+        receipt=RUN / "model/finished.json",
+        history=RUN / "history.csv",
     log:
-        LOGS + "/train_mammography/{cohort}/{model}/seed{seed}.log",
+        LOGS / "train_mammography/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: entry.trains),
     conda:
@@ -127,14 +127,14 @@ rule train_mammography:
 
 rule pilot_mammography:
     input:
-        blinded=COHORT + "/blinded.csv",
+        blinded=COHORT / "blinded.csv",
         inspected=plan.in_store("inspected.csv"),
         weights=plan.weights,
         maps=plan.maps,
     output:
-        estimate=RESULTS + "/pilot/{cohort}/{model}.csv",
+        estimate=RESULTS / "pilot/{cohort}/{model}.csv",
     log:
-        LOGS + "/pilot_mammography/{cohort}/{model}.log",
+        LOGS / "pilot_mammography/{cohort}/{model}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: entry.trains),
     conda:
@@ -158,15 +158,15 @@ rule predict_mammography:
     input:
         plan.overlap_check,
         receipt=plan.receipt,
-        blinded=COHORT + "/blinded.csv",
-        manifest=COHORT + "/manifest.csv",
+        blinded=COHORT / "blinded.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
         maps=plan.maps,
     output:
-        predictions=RUN + "/predictions.csv",
-        validation=RUN + "/validation.csv",
+        predictions=RUN / "predictions.csv",
+        validation=RUN / "validation.csv",
     log:
-        LOGS + "/predict_mammography/{cohort}/{model}/seed{seed}.log",
+        LOGS / "predict_mammography/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: not entry.predictions),
     conda:
@@ -188,15 +188,15 @@ rule predict_mammography:
 rule explain_mammography:
     input:
         receipt=plan.receipt,
-        blinded=COHORT + "/blinded.csv",
-        manifest=COHORT + "/manifest.csv",
+        blinded=COHORT / "blinded.csv",
+        manifest=COHORT / "manifest.csv",
         inspected=plan.in_store("inspected.csv"),
         maps=plan.maps,
     output:
-        evidence=RUN + "/evidence.npz",
-        faithfulness=RUN + "/faithfulness.csv",
+        evidence=RUN / "evidence.npz",
+        faithfulness=RUN / "faithfulness.csv",
     log:
-        LOGS + "/explain_mammography/{cohort}/{model}/seed{seed}.log",
+        LOGS / "explain_mammography/{cohort}/{model}/seed{seed}.log",
     wildcard_constraints:
         model=plan.models_where(MAMMOGRAPHY, lambda entry: entry.trains),
     conda:

@@ -5,7 +5,7 @@ rule download:
 
 rule pilot:
     input:
-        f"{RESULTS}/pilot.csv",
+        RESULTS / "pilot.csv",
 
 
 rule manifest:

@@ -139,7 +139,11 @@ class KidneyCohort(Cohort):
         self.approve()
         spec, stages = self.spec(model, params), [self.folder / "selection/model/finished.json"]
         published = self.settings["protocol"] == "published"
-        settings = self.settings.pick("selection", "normal_tissue", "extraction") | {"raw": published, "schedule": 0.1}
+        settings = self.settings.pick("selection", "normal_tissue", "extraction") | {
+            "raw": published,
+            "unknown_codes": {},
+            "schedule": 0.1,
+        }
         train_run(
             pipeline.plan_selection(self.blinded, self.scans, self.encoders, settings, seed, "cpu", ""), stages[0]
         )

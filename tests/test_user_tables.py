@@ -25,6 +25,7 @@ def read(folder, text):
         CLEAN,
         CLEAN.replace(",", ";").replace("1.5", "1,5"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("007,benign", "００７,ｂｅｎｉｇｎ"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "Our cohort, 2024\n\n" + CLEAN.replace("\n", "\n,,,,,,\n"),
         CLEAN.replace("path,patient_id,label", "Path, Patient ID ,LABEL").replace("malignant", " Malignant "),

@@ -174,4 +174,9 @@ def _cells(path: Path, rows: list[list[str]], required: Sequence[str]) -> pd.Dat
     if not body:
         raise InputError(f"{path}: the table has a header but no rows.")
     table = pd.DataFrame(list(body.values()), list(body), names, dtype="str")
-    return table[[name for name in names if name]].apply(unquote)
+    return table[[name for name in names if name]].apply(_one_spelling)
+
+
+def _one_spelling(cells: pd.Series) -> pd.Series:
+    """Text that looks the same is the same, except in file names, which must match the disk."""
+    return unquote(cells if cells.name in ("path", "mask", "sample_id") else cells.str.normalize("NFKC"))

@@ -67,8 +67,8 @@ def file_paths(table: UserTable, column: str, check: bool = True) -> pd.Series:
 
 
 def categories(table: UserTable, column: str) -> pd.Series:
-    """Spellings that differ only in letter case are one category."""
-    return table.text(column).str.lower()
+    """Spellings that differ only in letter case or a final full stop are one category."""
+    return table.text(column).str.lower().str.removesuffix(".")
 
 
 def audit_columns(table: UserTable, used: Collection[str]) -> dict[str, pd.Series]:

@@ -27,7 +27,7 @@ def read(path: Path) -> Index:
             "split": given_split(table),
             "exam_id": table.text("exam_id"),
             "side": table.choice("side", SIDES),
-            "view": table.text("view").str.upper(),
+            "view": categories(table, "view").str.upper(),
             **{name: categories(table, name) for name in ["site", "density", *LEXICON]},
             "mask": file_paths(table, "mask"),
         }

@@ -41,7 +41,7 @@ def read_patients(table: UserTable, numeric: dict[str, bool]) -> pd.DataFrame:
     patients = table.identifiers("patient_id")
     table.refuse(patients.duplicated(), "patient_id", "is listed twice")
     columns = {
-        PREDICTOR + name: table.numbers(name) if is_number else categories(table, name)
+        PREDICTOR + name: table.numbers(name) if is_number else categories(table, name).replace("", None)
         for name, is_number in numeric.items()
     }
     return pd.DataFrame({"sample_id": patients, "patient_id": patients, **columns})

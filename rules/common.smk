@@ -33,3 +33,10 @@ wildcard_constraints:
     extraction=one_of(plan.extractions),
     seed=r"\d+",
     shard=r"\d+",
+
+
+onstart:
+    # Snakemake's submission limiter leaves a repeating timer behind for each finished job. After a
+    # hundred jobs they take a quarter of a core, and a local run has no submissions to limit.
+    if workflow.local_exec:
+        workflow.scheduler.job_rate_limiter = None

@@ -21,7 +21,9 @@ SHORT = {"schedule": 0.15}
 
 
 def briefly_trained(cohort, name):
-    return load_model(cohort.train(name, **SHORT) / "model", 0), cohort.plan(name, **SHORT).build(0)[1]
+    # Any shorter, and none of PIP-Net's prototypes would count as present.
+    params = {"schedule": 0.7} if name == "pipnet" else SHORT
+    return load_model(cohort.train(name, **params) / "model", 0), cohort.plan(name, **params).build(0)[1]
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -68,8 +68,6 @@ class Network(PrototypeModel):
         super().__init__(settings, context)
         count = settings["adapter"] or self.encoder.channels
         self.adapter = nn.Linear(self.encoder.channels, count) if settings["adapter"] or self.frozen else nn.Identity()
-        if isinstance(self.adapter, nn.Linear) and not self.frozen:
-            self.adapter.weight.data *= 3  # so that some prototypes count as present from the start
         self.weight = nn.Parameter(1 + 0.1 * torch.randn(2, count))
         self.bias = nn.Parameter(torch.zeros(2))
         self.make_room(count)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
@@ -13,6 +14,7 @@ from oncobench.kidney.patients import Scans
 from oncobench.kidney.pipeline import list_selected
 from oncobench.kidney.reconstruction import drop_modalities
 from oncobench.kidney.trained import judge_reconstruction
+from oncobench.report.sheets import draw_scan_sheet
 from oncobench.tables import read_csv
 from oncobench.training.runs import load_model
 from tests.stages import KidneyCohort
@@ -137,7 +139,7 @@ def test_modality_dropout_always_leaves_one():
 
 
 def test_stacked_is_calibrated(cohort):
-    predictions = cohort.predict(cohort.train("stacked"))
+    predictions = cohort.predict(cohort.train("stacked", "with-risk-factors", risk_factors=["age"]))
     assert predictions.probability.mean() == pytest.approx(predictions.label.mean(), abs=0.04)
 
 
@@ -220,3 +222,8 @@ def test_columns_alone_score_alike_in_the_workflow_and_as_new_patients(tmp_path)
         found = score_table(run / "model", [cohort.path], None, [0], "", "cpu").set_index("patient_id").probability
         assert expected.nunique() > 1
         assert found[expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-5)
+
+
+def test_a_cohort_of_vectors_gets_a_sheet_without_pictures(cohort):
+    draw_scan_sheet(cohort.manifest, cohort.inspected, cohort.folder / "sheet.png")
+    assert Image.open(cohort.folder / "sheet.png").height < 40

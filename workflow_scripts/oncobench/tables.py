@@ -19,7 +19,7 @@ TEXT_COLUMNS = {
     *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline", "stamp"),
     *("split", "reason", "excluded", "side", "view", "site", "density", "modality", "modalities"),
     *("pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
-    *("cohort", "model", "other", "subset", "category", "tissue", "section"),
+    *("cohort", "model", "other", "subset", "category", "tissue", "section", "preview"),
 }
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
 

@@ -4,6 +4,31 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oncobench.errors import InputError, suggest
+from oncobench.kidney.columns import Coding
+from oncobench.training.samples import Batch
+from oncobench.user_table import column_key
+
+
+def term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
+    """A term is a column's NAME, or tests such as NAME=VALUE|OTHER=VALUE."""
+    if "|" in term:
+        return torch.stack([term_values(batch, coding, test) for test in term.split("|")]).amax(0)
+    name, _, value = term.partition("=")
+    if (name := column_key(name)) not in coding:
+        raise InputError(
+            f"A model reads the column '{name}', which is not a predictor of this cohort. {suggest(name, coding)}"
+        )
+    values = batch["columns.raw"][:, list(coding).index(name)]
+    if not value:
+        return values
+    try:
+        return (
+            values == (float(value) if coding[name]["numeric"] else coding[name]["levels"].index(value.lower()))
+        ).float()
+    except ValueError:
+        raise InputError(f"A model tests for '{term}', but that column has no such value.") from None
+
 
 class LinearScore(nn.Module):
     """Blanks (NaN) take the training mean. Scaling is folded into the weights."""

@@ -29,6 +29,10 @@ vindr-mammo: {source: vindr-mammo, path: vindr-mammo, shards: 32}
 mmist-ccrcc:
   source: mmist-ccrcc
   path: mmist-ccrcc
+  params:
+    risk_factors:  # the plain baseline's: stage, grade, age, T4, node-positive, metastasis
+      [ajcc_path_tumor_stage, grade, age_diag, ajcc_path_tumor_pt=11, ajcc_path_nodes_pn=2,
+       ajcc_clin_metastasis_cm=2|ajcc_path_metastasis_pm=2]
   models:
     [ct, mri, wsi, clingen, late-weighted, late-learned, early-mean, early-concat, early-mean-recon,
      early-concat-recon, early-mean-meanfill, early-mean-zerofill, stacked, stage-alone, plain-baseline]

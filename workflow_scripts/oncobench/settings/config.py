@@ -147,7 +147,7 @@ def _cohort(name: str, config: dict[str, Any]) -> Cohort:
 
 def _check_shared_params(params: dict[str, Any], study: str, entries: dict[str, Entry], where: str) -> None:
     known = {key for entry in entries.values() for key in entry.settings}
-    known |= {"schedule"} if study == KIDNEY else {"schedule", "backbone"}
+    known |= {"schedule", "risk_factors"} if study == KIDNEY else {"schedule", "backbone"}
     for key in params.keys() - known:
         raise config_error(f"{where}.params.{key}", f"no model of this cohort has this key. {suggest(key, known)}")
 

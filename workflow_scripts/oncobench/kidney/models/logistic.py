@@ -6,12 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oncobench.errors import InputError, suggest
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore
+from oncobench.kidney.linear import LinearScore, term_values
 from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
-from oncobench.user_table import column_key
 
 SETTINGS = {
     "columns": [],  # NAME, or tests such as NAME=VALUE|OTHER=VALUE; none means every predictor
@@ -29,29 +27,13 @@ class Network(MultimodalModel):
         self.clinical = LinearScore(len(settings["columns"]) or self.widths[self.require_modality(CLINICAL)])
         self.scan = LinearScore(self.widths.get(self.modality, 0))
 
-    def column(self, batch: Batch, term: str) -> Tensor:
-        if "|" in term:
-            return torch.stack([self.column(batch, test) for test in term.split("|")]).amax(0)
-        name, _, value = term.partition("=")
-        coding = self.context["coding"]
-        if (name := column_key(name)) not in coding:
-            raise InputError(
-                f"A logistic model reads the column '{name}', which is not a predictor of this cohort. "
-                f"{suggest(name, coding)}"
-            )
-        values = batch["columns.raw"][:, list(coding).index(name)]
-        if not value:
-            return values
-        try:
-            return (
-                values == (float(value) if coding[name]["numeric"] else coding[name]["levels"].index(value.lower()))
-            ).float()
-        except ValueError:
-            raise InputError(f"A logistic model tests for '{term}', but that column has no such value.") from None
-
     def columns(self, batch: Batch) -> Tensor:
         terms = self.settings["columns"]
-        return torch.stack([self.column(batch, term) for term in terms], 1) if terms else batch[CLINICAL]
+        return (
+            torch.stack([term_values(batch, self.context["coding"], term) for term in terms], 1)
+            if terms
+            else batch[CLINICAL]
+        )
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.clinical(self.columns(batch))

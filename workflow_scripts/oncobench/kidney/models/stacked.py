@@ -11,14 +11,21 @@ import torch
 from torch import Tensor, nn
 
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore
+from oncobench.kidney.linear import LinearScore, term_values
 from oncobench.roc import auc
 from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {"inner_folds": 5, "repeats": 3, "shrinkage": 2.0}
+SETTINGS = {
+    "inner_folds": 5,
+    "repeats": 3,
+    "shrinkage": 2.0,
+    "risk_factors": [],  # terms known to matter, as for `logistic`; they get a learner of their own
+}
+RISK_FACTORS = "risk factors"
 # Candidates as (C, lasso). The best ridge and the best lasso of the columns both enter the stack.
 COLUMN_RIDGES, COLUMN_LASSOS = [(0.003, False), (0.03, False), (0.3, False)], [(0.02, True), (0.05, True), (0.15, True)]
+RISK_RIDGES = [(0.03, False), (1.0, False)]
 SCAN_RIDGES = [(1e-4, False), (1e-3, False), (1e-2, False)]
 FEWEST_EVENTS = 8  # a modality with fewer deaths among its training patients cannot be judged
 
@@ -34,12 +41,17 @@ class Network(MultimodalModel):
             for name in self.widths
             for grid in ([COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES])
         ]
-        self.learners = nn.ModuleList(LinearScore(self.widths[name]) for name, _ in self.plan)
+        if settings["risk_factors"]:
+            self.plan.append((RISK_FACTORS, RISK_RIDGES))
+        widths = self.widths | {RISK_FACTORS: len(settings["risk_factors"])}
+        self.learners = nn.ModuleList(LinearScore(widths[name]) for name, _ in self.plan)
         self.register_buffer("weights", torch.zeros(len(self.plan), dtype=torch.float64))
         self.register_buffer("bias", torch.zeros((), dtype=torch.float64))
 
-    @staticmethod
-    def inputs(batch: Batch, name: str) -> tuple[Tensor, Tensor]:
+    def inputs(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
+        if name == RISK_FACTORS:
+            terms = [term_values(batch, self.context["coding"], term) for term in self.settings["risk_factors"]]
+            return torch.stack(terms, 1), batch[f"{CLINICAL}.present"]
         return batch[name if name == CLINICAL else f"{name}.mean"], batch[f"{name}.present"]
 
     def forward(self, batch: Batch) -> Tensor:

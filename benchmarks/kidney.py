@@ -1,6 +1,6 @@
 """The ten published kidney models with three seeds, on synthetic vectors of the release's shapes.
 
-Both sides train the same networks on the same batches, for a fifth of the published epochs. The
+Both sides train the same networks on the same batches, for a twentieth of the published epochs. The
 baseline is the usual script: one eager loop per model and seed, with a DataLoader and torch.optim.
 """
 
@@ -23,7 +23,7 @@ from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.runs import network_class
 from oncobench.training.samples import Data, TensorSamples
 
-SCHEDULE, SEEDS = 0.2, [8, 24, 80]
+SCHEDULE, SEEDS = 0.05, [8, 24, 80]
 SHAPES = {"ct": (512, 0.39), "mri": (512, 0.1), "wsi": (1024, 1), "clingen": (17, 1)}
 ENTRIES = list(load_config({"run": "mmist-ccrcc"}).run[0].entries.values())[:10]
 
@@ -39,7 +39,7 @@ def prepare(folder):
             f"{name}.present": present,
         }
     torch.save(patients, folder / "patients.pt")
-    return "The ten kidney models, three seeds, a fifth of the epochs"
+    return "The ten kidney models, three seeds, a twentieth of the epochs"
 
 
 def run(fit, folder, seed, entries):

@@ -83,7 +83,7 @@ def plain(folder, device, batch, train):
 
 
 def ours(folder, device, batch, train):
-    """As in a job long enough to be compiled. The compilation itself is not timed."""
+    """As in a long job, which is compiled where that helps. The compilation itself is not timed."""
     where, images = pick_device(device), np.load(folder / "images.npy", mmap_mode="r")
     settings = SETTINGS | {"backbone": BACKBONE, "schedule": 1, "rate": 1e-7}
     model = Network(settings, {"size": SIZE, "weights": str(folder / "weights.safetensors"), "class_counts": [1, 1]})

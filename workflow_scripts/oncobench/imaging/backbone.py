@@ -49,7 +49,9 @@ class Backbone(nn.Module):
     def speed_up(self, device: torch.device, bfloat16: bool, pixels: float) -> None:
         """`pixels` is the size of the whole job."""
         self.in_bfloat16 = bfloat16
-        if self.name != TINY and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
+        # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
+        helps = self.name != TINY and (bfloat16 or device.type == "cuda")
+        if helps and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
             self.compiled = torch.compile(self._features)
 
     def measure(self, size: Sequence[int]) -> tuple[list[int], int]:

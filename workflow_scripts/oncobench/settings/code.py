@@ -1,6 +1,7 @@
 """Reading Python files without importing them: their settings, and a digest of what they do."""
 
 import ast
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from oncobench.files import fingerprint
 PACKAGE = Path(__file__).parents[1]
 
 
+@cache
 def module_file(module: str) -> Path:
     return PACKAGE.parent.joinpath(*module.split(".")).with_suffix(".py")
 
@@ -39,11 +41,19 @@ def constant(file: Path, name: str, default: Any) -> Any:
     return default
 
 
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Like `ast.walk` without the expressions, which are most of a tree and hold no import."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield from _statements(child)
+
+
 @cache
 def _meaning_and_imports(file: Path) -> tuple[str, frozenset[Path]]:
     candidates: set[Path] = set()
     tree = _syntax(file)
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         modules = []
         if isinstance(node, ast.Import):
             modules = [alias.name for alias in node.names]
@@ -52,7 +62,7 @@ def _meaning_and_imports(file: Path) -> tuple[str, frozenset[Path]]:
         elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node):
             node.body = node.body[1:] or [ast.Pass()]
         candidates |= {module_file(name) for name in modules if name.startswith("oncobench.")}
-        if not file.is_relative_to(PACKAGE.parent):
+        if modules and not file.is_relative_to(PACKAGE.parent):
             candidates |= {file.with_name(f"{name}.py") for name in modules}
     return fingerprint(ast.unparse(tree)), frozenset(filter(Path.is_file, candidates))
 

@@ -6,6 +6,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
+from oncobench.cohorts.phantoms.kidneys import write_kidneys
 from oncobench.commands.new_patients import score_table
 from oncobench.errors import InputError
 from oncobench.kidney.clusters import fit_clusters
@@ -227,3 +228,11 @@ def test_columns_alone_score_alike_in_the_workflow_and_as_new_patients(tmp_path)
 def test_a_cohort_of_vectors_gets_a_sheet_without_pictures(cohort):
     draw_scan_sheet(cohort.manifest, cohort.inspected, cohort.folder / "sheet.png")
     assert Image.open(cohort.folder / "sheet.png").height < 40
+
+
+def test_the_demo_learns_from_its_raw_scans_and_columns(tmp_path):
+    write_kidneys(400, 1, tmp_path / "cohort.csv")
+    demo = KidneyCohort(tmp_path, tmp_path / "cohort.csv", like="demo-kidney").extract()
+    for name, entry in demo.settings.entries.items():
+        predictions = demo.predict(demo.train(name, **entry.settings))
+        assert roc_auc_score(predictions.label, predictions.probability) > 0.7, name

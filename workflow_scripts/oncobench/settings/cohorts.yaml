@@ -19,7 +19,10 @@ demo-kidney:
   scans: scans.csv
   extraction: {volume_encoder: tiny, volume_size: [8, 32, 32], slide_encoder: tiny, tile_microns: 32, tile_pixels: 32}
   params: {schedule: 0.1}
-  models: [clingen, wsi, early-mean]
+  models:
+    - clingen
+    - {name: wsi, params: {optimiser: adamw, rate: 0.001}}  # the published rate needs the full schedule
+    - early-mean
 
 cbis-ddsm: {source: cbis-ddsm, path: cbis-ddsm}
 cbis-ddsm-published: {like: cbis-ddsm, protocol: published}

@@ -16,7 +16,7 @@ PREDICTION_COLUMNS = ["sample_id", "patient_id", "fold", "label", "probability",
 PREDICTOR = "predictor:"
 TEXT_COLUMNS = {
     *LEXICON,
-    *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline", "stamp"),
+    *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline"),
     *("split", "reason", "excluded", "side", "view", "site", "density", "modality", "modalities"),
     *("pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
     *("cohort", "model", "other", "subset", "category", "tissue", "section", "preview"),

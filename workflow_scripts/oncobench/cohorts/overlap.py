@@ -20,7 +20,7 @@ def require_disjoint(blinded: list[Path], inspected: list[Path], checked: Path) 
         if len(shared):
             raise InputError(
                 f"The cohorts {names[0]} and {names[1]} share {what} (patients {some(shared)}), "
-                "so a model trained on one "
-                "cannot be tested on the other. Remove those patients, or rename IDs that match only by chance."
+                "so a model trained on one cannot be tested on the other. "
+                "Remove those patients, or rename IDs that match only by chance."
             )
     write_json({"disjoint": names}, checked)

@@ -32,8 +32,8 @@ def score_table(
     patients = read_patients(
         read_table(inputs[0], ["patient_id", *coding]), {name: rule["numeric"] for name, rule in coding.items()}
     )
+    codes = selection.settings["unknown_codes"]
     for name in coding:
-        codes = selection.settings["unknown_codes"]
         patients[PREDICTOR + name] = patients[PREDICTOR + name].mask(
             patients[PREDICTOR + name].isin(codes.get(name, codes.get("*", [])))
         )

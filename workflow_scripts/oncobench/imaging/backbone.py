@@ -80,6 +80,13 @@ class Backbone(nn.Module):
         return list(shape[1:]), sum(kept) // 2
 
 
+def speed_up_backbones(network: nn.Module, device: torch.device, bfloat16: bool, pixels: float) -> None:
+    """The first backbone sees the job's `pixels`; a later one, such as GMIC's second, only small crops."""
+    for backbone in (module for module in network.modules() if isinstance(module, Backbone)):
+        backbone.speed_up(device, bfloat16, pixels)
+        pixels = 0
+
+
 def _tiny() -> nn.Module:
     """Small enough to train from scratch on a CPU in seconds. Its stride is 8."""
     layers: list[nn.Module] = []

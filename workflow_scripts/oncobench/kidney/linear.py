@@ -10,10 +10,14 @@ from oncobench.training.samples import Batch
 from oncobench.user_table import column_key
 
 
-def term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
-    """A term is a column's NAME, or tests such as NAME=VALUE|OTHER=VALUE."""
+def term_columns(batch: Batch, coding: Coding, terms: list[str]) -> Tensor:
+    """A column per term. A term is a predictor's NAME, or tests such as NAME=VALUE|OTHER=VALUE."""
+    return torch.stack([_term_values(batch, coding, term) for term in terms], 1)
+
+
+def _term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
     if "|" in term:
-        return torch.stack([term_values(batch, coding, test) for test in term.split("|")]).amax(0)
+        return term_columns(batch, coding, term.split("|")).amax(1)
     name, _, value = term.partition("=")
     if (name := column_key(name)) not in coding:
         raise InputError(

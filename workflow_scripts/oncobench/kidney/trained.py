@@ -63,18 +63,18 @@ def predict(
     validation: Path,
     by_epoch: Path,
 ) -> None:
-    folder = receipt.parent
+    folder, folds = receipt.parent, read_csv(blinded)
     vectors = Scans.load(scans, read_description(folder / SELECTION)["settings"]["normal_tissue"])
     score: Scorer = partial(score_patients, folder, file, device, vectors)
     write_predictions(
         averaged(score, range(read_description(folder)["folds"])) if borrowed else score,
-        blinded,
+        folds,
         manifest,
         predictions,
         validation,
     )
     epochs = [pd.DataFrame(columns=["sample_id"])]
-    for fold, rows in read_csv(blinded).query("split == 'test'").groupby("fold"):
+    for fold, rows in folds.query("split == 'test'").groupby("fold"):
         if not borrowed and (watched := folder / f"fold{fold}-test-by-epoch.npy").exists():
             epochs.append(
                 pd.DataFrame(np.load(watched).T, rows.sample_id)

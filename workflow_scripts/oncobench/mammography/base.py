@@ -1,5 +1,6 @@
 """What every mammography model shares. `MammographyModel` and `Output` are public."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from oncobench.mammography.encoder import FineTuned, Frozen
-from oncobench.training.model import Model, Settings
+from oncobench.training.model import Group, Model, Phase, Settings, cosine
 from oncobench.training.samples import Batch
 
 
@@ -46,6 +47,14 @@ class MammographyModel(Model):
     def class_weights(self) -> Tensor | None:
         """2 x patches. A patch's contribution to a class is its score times its weight."""
         return None
+
+    def single_phase(self, loss: Callable[[Batch], Tensor]) -> Phase:
+        """How the black boxes train: all at once, at one rate, until validation stops improving."""
+        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
+        group = Group(
+            [self], settings["rate"], settings["weight_decay"], cosine(epochs) if settings["cosine"] else None
+        )
+        return Phase("train", epochs, [group], loss, settings["batch_size"], patience=settings["patience"])
 
     def positive_weight(self) -> float:
         benign, malignant = self.context["class_counts"]

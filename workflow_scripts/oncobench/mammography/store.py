@@ -8,7 +8,7 @@ import pandas as pd
 
 from oncobench.errors import InputError
 from oncobench.geometry import Transform
-from oncobench.tables import read_csv
+from oncobench.tables import BOX, read_csv
 
 
 def map_array(path: Path) -> np.ndarray:
@@ -35,6 +35,9 @@ class ImageStore:
 
     def transform(self, sample_id: str) -> Transform:
         return Transform.of(self.images.loc[sample_id])
+
+    def boxes(self, sample_id: str) -> np.ndarray:
+        return self.boxed.loc[self.boxed.sample_id == sample_id, BOX].to_numpy()
 
     @cached_property
     def lesions(self) -> pd.DataFrame:

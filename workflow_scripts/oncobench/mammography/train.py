@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from oncobench.files import file_hash, fingerprint
-from oncobench.imaging.backbone import TINY, Backbone
+from oncobench.imaging.backbone import TINY, speed_up_backbones
 from oncobench.mammography.annotations import annotate
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.encoder import FineTuned, Frozen
@@ -90,12 +90,9 @@ def fit_to_device(model: MammographyModel, data: Data, device: torch.device) -> 
     assert isinstance(model.encoder, FineTuned)
     height, width = model.context["size"]
     phases = [phase for phase in model.phases(data) if not phase.digest]
-    for backbone in (module for module in model.modules() if isinstance(module, Backbone)):
-        backbone.in_bfloat16 = model.context["bfloat16"]
+    pixels = height * width * len(data.train) * sum(phase.epochs for phase in phases)
+    speed_up_backbones(model, device, model.context["bfloat16"], pixels)
     backbone = model.encoder.backbone
-    backbone.speed_up(
-        device, backbone.in_bfloat16, height * width * len(data.train) * sum(phase.epochs for phase in phases)
-    )
     views = 2 if model.settings["augmentation"] == "views" else 1
     needed = (
         model.encoder.bytes_per_image

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from oncobench.imaging.backbone import Backbone
+from oncobench.imaging.backbone import Backbone, speed_up_backbones
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.maps import BACKBONE_FILE, FROZEN_STRIDE, Extractor, MapStore
 from oncobench.mammography.samples import CellSource, Mammograms
@@ -38,11 +38,8 @@ class Trained:
         return self._models[fold]
 
     def _speed_up(self, network: torch.nn.Module, bfloat16: bool) -> None:
-        # The first backbone sees whole images; GMIC's second sees only small crops.
         pixels = self.images * self.size[0] * self.size[1]
-        for backbone in (module for module in network.modules() if isinstance(module, Backbone)):
-            backbone.speed_up(self.device, bfloat16 and has_fast_bfloat16(self.device), pixels)
-            pixels = 0
+        speed_up_backbones(network, self.device, bfloat16 and has_fast_bfloat16(self.device), pixels)
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -72,7 +69,8 @@ def predict(
     predictions: Path,
     validation: Path,
 ) -> None:
-    largest_fold = read_csv(blinded).query("split != 'train'").fold.value_counts().max()
+    folds = read_csv(blinded)
+    largest_fold = folds.query("split != 'train'").fold.value_counts().max()
     trained, store = Trained(receipt.parent, device, file, largest_fold), ImageStore(inspected)
     cached = MapStore(maps) if maps else None
 
@@ -81,4 +79,4 @@ def predict(
         return probabilities(model, trained.samples(rows.sample_id, store.__getitem__, cached)), float(model.threshold)
 
     scorer: Scorer = averaged(score, range(trained.description["folds"])) if borrowed else score
-    write_predictions(scorer, blinded, manifest, predictions, validation)
+    write_predictions(scorer, folds, manifest, predictions, validation)

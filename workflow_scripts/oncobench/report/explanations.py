@@ -13,7 +13,7 @@ from oncobench.mammography.store import ImageStore
 from oncobench.report.pictures import FONT, THUMBNAIL, draw_case, embedded, strip
 from oncobench.report.results import CohortResults
 from oncobench.report.sheets import sample_numbers
-from oncobench.tables import BOX, read_csv
+from oncobench.tables import read_csv
 
 # With these, a page of five cohorts and seven models stays far below 15 MB.
 PROTOTYPES_SHOWN, NEIGHBOURS_SHOWN = 12, 6
@@ -72,7 +72,7 @@ def _cases(cohort: CohortResults, store: ImageStore, folds: list[Evidence]) -> l
                     store[samples[case]],
                     places[case][0],
                     places[case][1],
-                    store.boxed.loc[store.boxed.sample_id == samples[case], BOX].to_numpy(),
+                    store.boxes(samples[case]),
                 )
             ),
         }

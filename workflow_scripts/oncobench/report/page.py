@@ -30,7 +30,7 @@ def write_report(
         "code": code_version(),
         "packages": package_versions(),
         "config": config,
-        "cohorts": {cohort.name: _inputs(cohort) for cohort in results},
+        "cohorts": {section["cohort"].name: section["inputs"] for section in sections},
     }
     write_json(record, provenance)
     templates = Environment(
@@ -68,14 +68,13 @@ def _section(
             table.save(tables, cohort)
         return filled
 
+    own_published = published[published.source.isin([cohort.keys["source"], cohort.name])]
     return {
         "cohort": cohort,
         "summary": prose.summary(cohort),
         "audit": cohort.audit[["severity", "summary"]].to_dict("records"),
         "flow": prose.flow(cohort),
-        "headline": saved([headline(cohort, published[published.source.isin([cohort.keys["source"], cohort.name])])])[
-            0
-        ],
+        "headline": saved([headline(cohort, own_published)])[0],
         "tables": saved(list(further_tables(cohort, config["specificity"]))),
         "explanation_tables": saved(list(explanation_tables(cohort))),
         "curves": plots.curves(cohort).save(figures, cohort),

@@ -33,7 +33,7 @@ def draw_contact_sheet(manifest: Path, inspected: Path, sheet: Path, lesions: Pa
     tiles = []
     for sample in order.sort_values(list(order)).index[:MOST_IMAGES]:
         tile = Image.fromarray(store[sample]).resize(TILE, Image.Resampling.BOX).convert("RGB")
-        for box in store.boxed.loc[store.boxed.sample_id == sample, BOX].to_numpy():
+        for box in store.boxes(sample):
             ImageDraw.Draw(tile).rectangle(
                 (box * np.tile(np.divide(TILE, store.size[::-1]), 2)).tolist(), outline=LESION
             )

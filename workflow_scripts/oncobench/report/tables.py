@@ -51,6 +51,12 @@ FAITHFULNESS = {
     "stability": "Stability",
     "seed_agreement": "Agreement between seeds",
 }
+LATEX_NAMES = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
+LATEX_ESCAPES = str.maketrans(
+    {mark: "\\" + mark for mark in "&%$#_{}"}
+    | {mark: rf"\text{name}{{}}" for mark, name in LATEX_NAMES.items()}
+    | {"±": r"$\pm$", "×": r"$\times$", "–": "--", "[": "{[}", "]": "{]}"}
+)
 LEVEL = 0.05
 UNDECIDED = "cannot be told apart"
 
@@ -75,15 +81,7 @@ class Table:
 
 
 def _latex(text: object) -> str:
-    special = {mark: "\\" + mark for mark in "&%$#_{}"} | {
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "–": "--",
-        "[": "{[}",
-        "]": "{]}",
-    }
-    named = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
-    return str(text).translate(str.maketrans(special | {mark: rf"\text{name}{{}}" for mark, name in named.items()}))
+    return str(text).translate(LATEX_ESCAPES)
 
 
 def estimate(row: Any) -> str:

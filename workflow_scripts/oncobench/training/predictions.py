@@ -12,8 +12,10 @@ from oncobench.tables import read_csv, write_scores
 Scorer = Callable[[int, pd.DataFrame], tuple[np.ndarray, float]]
 
 
-def write_predictions(score: Scorer, blinded: Path, manifest: Path, predictions: Path, validation: Path) -> None:
-    rows = read_csv(blinded).query("split != 'train'")
+def write_predictions(
+    score: Scorer, blinded: pd.DataFrame, manifest: Path, predictions: Path, validation: Path
+) -> None:
+    rows = blinded.query("split != 'train'")
     scored = []
     for (fold, _), part in rows.groupby(["fold", "split"]):
         probability, threshold = score(fold, part)

@@ -103,8 +103,7 @@ def fetch_mmist_release(root: Path, remote: Remote) -> None:
 
 def mmist_series(root: Path, patients: int) -> pd.DataFrame:
     """The listed CT and MR series, and the patients' slides."""
-    scans = mmist_ccrcc.read(root, raw_scans=False).parts
-    scans = _of_first(mmist_ccrcc.listed_scans(tree(root), root).merge(scans.scan_id), "sample_id", patients)
+    scans = _of_first(mmist_ccrcc.read_release(tree(root), root)[1], "sample_id", patients)
     index = series_in("tcga_kirc", "cptac_ccrcc")
     listed = (index.PatientID + "/" + index.SeriesInstanceUID.str[-5:]).isin(scans.raw_key) & index.Modality.isin(
         ["CT", "MR"]

@@ -61,7 +61,7 @@ def _fetch_one(remote: Remote, series: Any) -> None:
     objects = list(remote.list_bucket(bucket, f"{series.crdc_series_uuid}/"))
     if not objects:
         raise InputError(
-            f"{bucket} no longer holds the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data."
+            f"{bucket} does not hold the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data."
         )
     for key, size, tag in objects:
         remote.fetch(

@@ -30,14 +30,18 @@ TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\
 def read(path: Path, raw_scans: bool) -> Index:
     require_folder(path, "MMIST-ccRCC")
     files = tree(path)
-    samples = _patients(find_named(files, CLINICAL, path))
-    scans = listed_scans(files, path)
-    scans = scans[scans.sample_id.isin(samples.sample_id)]
+    samples, scans = read_release(files, path)
     if raw_scans:
         found = _raw_scans(files)
         scans["path"] = [found.get(key, "") for key in scans.raw_key]
     scans["reason"] = (scans.path == "").map({True: NOT_DOWNLOADED, False: ""})
     return Index(samples, scans.drop(columns="raw_key").assign(released=int(not raw_scans)), files)
+
+
+def read_release(files: list[Path], root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The patients and their scans. The release also holds slides of patients outside the cohort."""
+    samples, scans = _patients(find_named(files, CLINICAL, root)), _listed_scans(files, root)
+    return samples, scans[scans.sample_id.isin(samples.sample_id)]
 
 
 def _patients(path: Path) -> pd.DataFrame:
@@ -60,7 +64,7 @@ def _patients(path: Path) -> pd.DataFrame:
     return samples
 
 
-def listed_scans(files: list[Path], root: Path) -> pd.DataFrame:
+def _listed_scans(files: list[Path], root: Path) -> pd.DataFrame:
     """Every scan of the release. `raw_key` is a slide's name, or patient and last UID digits."""
     vectors = {(file.parent.name.split()[0].lower(), file.stem): str(file) for file in files if file.suffix == ".npz"}
     chosen = {

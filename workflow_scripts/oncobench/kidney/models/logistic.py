@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, term_values
+from oncobench.kidney.linear import LinearScore, term_columns
 from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
 
@@ -29,11 +29,7 @@ class Network(MultimodalModel):
 
     def columns(self, batch: Batch) -> Tensor:
         terms = self.settings["columns"]
-        return (
-            torch.stack([term_values(batch, self.context["coding"], term) for term in terms], 1)
-            if terms
-            else batch[CLINICAL]
-        )
+        return term_columns(batch, self.context["coding"], terms) if terms else batch[CLINICAL]
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.clinical(self.columns(batch))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, term_values
+from oncobench.kidney.linear import LinearScore, term_columns
 from oncobench.roc import auc
 from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
@@ -50,8 +50,8 @@ class Network(MultimodalModel):
 
     def inputs(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
         if name == RISK_FACTORS:
-            terms = [term_values(batch, self.context["coding"], term) for term in self.settings["risk_factors"]]
-            return torch.stack(terms, 1), batch[f"{CLINICAL}.present"]
+            terms = term_columns(batch, self.context["coding"], self.settings["risk_factors"])
+            return terms, batch[f"{CLINICAL}.present"]
         return batch[name if name == CLINICAL else f"{name}.mean"], batch[f"{name}.present"]
 
     def forward(self, batch: Batch) -> Tensor:

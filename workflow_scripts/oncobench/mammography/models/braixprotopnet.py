@@ -41,7 +41,6 @@ FROZEN = {
     "joint_epochs": 5,
     "warm_rate": 0.001,
     "rate": 0.001,
-    "margin": 10.0,
     "initial_gain": 0.1,
     "weight_decay": 0.01,
 }
@@ -56,7 +55,6 @@ FROM_SCRATCH = {
     "backbone_rate": 0.003,
     "warm_rate": 0.003,
     "rate": 0.001,
-    "margin": 10.0,
     "initial_gain": 0.2,
 }
 TEACHER_LEAD = 0.2

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
-from oncobench.training.model import Group, Phase, Settings, cosine
+from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
 
 SETTINGS = {
@@ -65,11 +65,7 @@ class Network(MammographyModel):
         )
 
     def phases(self, data: Data) -> list[Phase]:
-        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
-        group = Group(
-            [self], settings["rate"], settings["weight_decay"], cosine(epochs) if settings["cosine"] else None
-        )
-        return [Phase("train", epochs, [group], self.loss, settings["batch_size"], patience=settings["patience"])]
+        return [self.single_phase(self.loss)]
 
     def explain(self, batch: Batch) -> Output:
         """The peaks of each class's Grad-CAM map: first the benign ones, then the malignant."""

@@ -10,7 +10,7 @@ from oncobench.geometry import patch_size
 from oncobench.imaging.backbone import Backbone
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
-from oncobench.training.model import Group, Phase, Settings, cosine
+from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
 
 SETTINGS = {
@@ -122,8 +122,4 @@ class Network(MammographyModel):
         return total
 
     def phases(self, data: Data) -> list[Phase]:
-        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
-        group = Group(
-            [self], settings["rate"], settings["weight_decay"], cosine(epochs) if settings["cosine"] else None
-        )
-        return [Phase("train", epochs, [group], self.loss, settings["batch_size"], patience=settings["patience"])]
+        return [self.single_phase(self.loss)]

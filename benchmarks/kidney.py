@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from benchmarks.common import timed
+from oncobench.features.device import pick_device
 from oncobench.kidney import reconstruction
 from oncobench.kidney.pipeline import rows_where
-from oncobench.roc import auc
 from oncobench.settings.config import load_config
-from oncobench.training.device import pick_device
+from oncobench.tasks.roc import auc
 from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.runs import network_class
 from oncobench.training.samples import Data, TensorSamples

@@ -9,12 +9,12 @@ from torchvision.transforms import v2
 
 from benchmarks.common import timed
 from oncobench.cohorts.phantoms.mammograms import KINDS, draw_mammogram
-from oncobench.imaging.backbone import IMAGENET
-from oncobench.imaging.weights import fetch_weights
+from oncobench.features.backbone import IMAGENET
+from oncobench.features.device import pick_device
+from oncobench.features.weights import fetch_weights
 from oncobench.mammography.maps import use_bfloat16
 from oncobench.mammography.models.classifier import SETTINGS, Network
 from oncobench.mammography.samples import Mammograms
-from oncobench.training.device import pick_device
 from oncobench.training.loop import Trainer, probabilities
 from oncobench.training.samples import Data
 

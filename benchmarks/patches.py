@@ -5,7 +5,7 @@ import numpy as np
 import torch
 
 from benchmarks.common import timed
-from oncobench.geometry import patch_boxes
+from oncobench.imaging.geometry import patch_boxes
 from oncobench.mammography.cells import Cells
 
 SIZE, GRID = (1536, 768), (95, 47)

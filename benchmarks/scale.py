@@ -15,7 +15,7 @@ from oncobench.cohorts.index import index_dataset
 from oncobench.cohorts.manifest import write_manifest
 from oncobench.cohorts.split import write_splits
 from oncobench.evaluation.metrics import write_metrics
-from oncobench.tables import read_csv, write_csv
+from oncobench.storage.tables import read_csv, write_csv
 
 IMAGES, PATIENTS = 200_000, 6000
 

@@ -8,8 +8,8 @@ import torch
 from torchvision.transforms import v2
 
 from benchmarks.common import timed
-from oncobench.imaging.backbone import IMAGENET
-from oncobench.imaging.weights import fetch_weights
+from oncobench.features.backbone import IMAGENET
+from oncobench.features.weights import fetch_weights
 from oncobench.kidney.extraction import ScanEncoder
 
 SIDE, TILE, ENCODER = 3072, 256, "resnet50.tv_in1k"

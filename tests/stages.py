@@ -10,20 +10,20 @@ from oncobench.cohorts.manifest import write_manifest
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
 from oncobench.cohorts.shards import gather_shards
 from oncobench.cohorts.split import write_splits
-from oncobench.evaluation.explanations import score_explanations
 from oncobench.kidney import pipeline
 from oncobench.kidney import trained as kidney
 from oncobench.kidney.extraction import extract_vectors, prepare_encoders
 from oncobench.kidney.reconstruction import SETTINGS as RECONSTRUCTION
 from oncobench.kidney.scans import inspect_shard
 from oncobench.mammography import trained as mammography
-from oncobench.mammography.explain import explain
+from oncobench.mammography.explanations.explain import explain
+from oncobench.mammography.explanations.scores import score_explanations
 from oncobench.mammography.maps import extract_maps
 from oncobench.mammography.preprocess import preprocess_shard
 from oncobench.mammography.train import plan_run
 from oncobench.settings.config import load_config
 from oncobench.settings.registry import SOURCES
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from oncobench.training.runs import train_run
 
 

@@ -7,7 +7,7 @@ import pytest
 from oncobench.cohorts.overlap import require_disjoint
 from oncobench.errors import InputError
 from oncobench.evaluation.external import import_predictions
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from tests.commands import oncobench, snakemake, write_config
 
 

@@ -2,12 +2,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oncobench.evaluation import localisation
-from oncobench.evaluation.coherence import coherence, compactness, describe_prototypes
-from oncobench.evidence import rank_patches
-from oncobench.geometry import cut, holds_centre, pack_outline, patch_boxes
-from oncobench.mammography.faithfulness import measure_faithfulness
-from oncobench.tables import LEXICON
+from oncobench.imaging.geometry import cut, holds_centre, pack_outline, patch_boxes
+from oncobench.mammography.explanations import localisation
+from oncobench.mammography.explanations.coherence import coherence, compactness, describe_prototypes
+from oncobench.mammography.explanations.evidence import rank_patches
+from oncobench.mammography.explanations.faithfulness import measure_faithfulness
+from oncobench.storage.tables import LEXICON
 
 LESIONS = np.array([[100, 100, 200, 200], [400, 600, 530, 730]])
 PATCHES = np.array([[150, 150, 280, 280], [400, 665, 530, 795], [90, 90, 220, 220]])

@@ -18,7 +18,7 @@ def cohort(few_phantoms, tmp_path_factory):
 
 @pytest.mark.parametrize("name", MODELS["mammography"])
 def test_a_training_step_and_an_evaluation(cohort, name, monkeypatch):
-    monkeypatch.setattr("oncobench.imaging.backbone.PIXELS_WORTH_COMPILING", {"cpu": np.inf})
+    monkeypatch.setattr("oncobench.features.backbone.PIXELS_WORTH_COMPILING", {"cpu": np.inf})
     model, data = cohort.plan(name, checkpointing="never").build(0)
     trainer = Trainer(model, data, (0,), name)
     phase = max(

@@ -7,7 +7,7 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from oncobench.imaging.backbone import Backbone
+from oncobench.features.backbone import Backbone
 from oncobench.mammography.train import plan_run
 from oncobench.settings.registry import MODELS
 from oncobench.training.loop import probabilities

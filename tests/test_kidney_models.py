@@ -7,16 +7,16 @@ from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
 from oncobench.cohorts.phantoms.kidneys import write_kidneys
-from oncobench.commands.new_patients import score_table
 from oncobench.errors import InputError
 from oncobench.kidney.clusters import fit_clusters
 from oncobench.kidney.columns import encode, fit_coding
+from oncobench.kidney.new_patients import score_table
 from oncobench.kidney.patients import Scans
 from oncobench.kidney.pipeline import list_selected
 from oncobench.kidney.reconstruction import drop_modalities
 from oncobench.kidney.trained import judge_reconstruction
 from oncobench.report.sheets import draw_scan_sheet
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from oncobench.training.runs import load_model
 from tests.stages import KidneyCohort
 

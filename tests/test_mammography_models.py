@@ -3,14 +3,14 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from oncobench.geometry import cut, patch_boxes
-from oncobench.imaging.backbone import Backbone
+from oncobench.features.backbone import Backbone
+from oncobench.imaging.geometry import cut, patch_boxes
 from oncobench.mammography.augmentation import augment, recolour
 from oncobench.mammography.cells import grid_centres
 from oncobench.mammography.encoder import FineTuned
 from oncobench.settings.config import load_config
 from oncobench.settings.registry import MODELS
-from oncobench.tables import BOX, LEXICON
+from oncobench.storage.tables import BOX, LEXICON
 from oncobench.training.loop import probabilities
 from oncobench.training.runs import load_model, network_class
 from oncobench.training.samples import collect

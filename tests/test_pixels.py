@@ -147,7 +147,9 @@ def test_a_real_lossless_jpeg_matches_pydicom(real_data):
 
 
 def test_planning_and_reporting_import_no_torch():
-    modules = "oncobench.settings.resources, oncobench.cli, oncobench.evaluation.external, oncobench.report.page"
+    modules = (
+        "oncobench.settings.resources, oncobench.commands.main, oncobench.evaluation.external, oncobench.report.page"
+    )
     assert (
         subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"]).returncode
         == 0

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oncobench.geometry import Transform, box_iou, patch_boxes, unpack_outline
+from oncobench.imaging.geometry import Transform, box_iou, patch_boxes, unpack_outline
 from oncobench.mammography.preprocess import prepare_image
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import BOX, read_csv
+from oncobench.storage.tables import BOX, read_csv
 from tests.stages import MammographyCohort
 
 

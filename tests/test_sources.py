@@ -18,8 +18,8 @@ from oncobench.cohorts.split import SplitRules, make_splits
 from oncobench.errors import InputError
 from oncobench.mammography.lexicon import categories
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import read_csv
-from oncobench.watch import tree
+from oncobench.storage.files import tree
+from oncobench.storage.tables import read_csv
 from tests.stages import KidneyCohort, MammographyCohort
 
 IMAGE, MASK, CROP = (

@@ -6,7 +6,7 @@ from oncobench.cohorts.audit import ACQUISITION, audit_cohort
 from oncobench.cohorts.shortcuts import find_shortcuts
 from oncobench.cohorts.split import SplitRules, make_splits
 from oncobench.errors import InputError
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from tests.stages import KidneyCohort
 
 

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 
 from oncobench.errors import CollapseError, InputError
-from oncobench.files import read_json, write_json
-from oncobench.tables import read_csv
-from oncobench.training.device import pick_device
+from oncobench.features.device import pick_device
+from oncobench.storage.files import read_json, write_json
+from oncobench.storage.tables import read_csv
 from oncobench.training.model import Group, Phase
 from oncobench.training.optimisers import Optimiser
 from oncobench.training.runs import load_model
@@ -128,7 +128,7 @@ def test_cuda_without_a_gpu_fails():
 
 def test_concurrent_jobs_never_share_a_slot(tmp_path):
     script = (
-        "import pathlib, sys; from oncobench.training.device import claim_slot; print(claim_slot(['0', '1'], "
+        "import pathlib, sys; from oncobench.features.device import claim_slot; print(claim_slot(['0', '1'], "
         f"pathlib.Path({str(tmp_path)!r})), flush=True); sys.stdin.read()"
     )
 

@@ -3,7 +3,7 @@ import pytest
 
 from oncobench.cohorts.sources import mammography_table, multimodal_table
 from oncobench.errors import InputError
-from oncobench.tables import read_csv, write_csv
+from oncobench.storage.tables import read_csv, write_csv
 
 CLEAN = """path,patient_id,label,x0,y0,x1,y1
 a.png,007,malignant,1.5,2,30,40

@@ -8,8 +8,8 @@ import torch
 from oncobench import read_volume
 from oncobench.cohorts.phantoms.dicom import write_dicom
 from oncobench.errors import InputError, UnusableScanError
-from oncobench.imaging.encoders import PictureEncoder, VolumeEncoder
-from oncobench.imaging.medicalnet import MedicalNet
+from oncobench.features.encoders import PictureEncoder, VolumeEncoder
+from oncobench.features.medicalnet import MedicalNet
 
 OBLIQUE = [1, 0, 0, 0, 0.8, 0.6]
 NORMAL = np.array([0, -0.6, 0.8])

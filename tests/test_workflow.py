@@ -14,7 +14,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from oncobench.cohorts.phantoms.kidneys import write_kidneys
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from tests.commands import ROOT, oncobench, planned, snakemake, write_config
 
 HTML, FORMULA, LATEX = "<img src=x onerror=alert(1)>", "=cmd|calc", r"$\input{x}$(ls)"

@@ -1,4 +1,4 @@
 from oncobench.job import run
-from oncobench.mammography.explain import explain
+from oncobench.mammography.explanations.explain import explain
 
 run(snakemake, explain)

@@ -1,4 +1,4 @@
-from oncobench.imaging.weights import fetch_weights
+from oncobench.features.weights import fetch_weights
 from oncobench.job import run
 
 run(snakemake, fetch_weights)

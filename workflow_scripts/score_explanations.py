@@ -1,4 +1,4 @@
-from oncobench.evaluation.explanations import score_explanations
 from oncobench.job import run
+from oncobench.mammography.explanations.scores import score_explanations
 
 run(snakemake, score_explanations)

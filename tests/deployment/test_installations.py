@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 from tests.commands import BIN, ROOT, call, snakemake, write_config
 
 pytestmark = pytest.mark.deployment

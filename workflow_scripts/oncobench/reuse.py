@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from oncobench.files import read_json, write_json
+from oncobench.storage.files import read_json, write_json
 
 
 def reuse_or_make(bulk: Path, key: str, make: Callable[[], Any]) -> Any:

@@ -9,9 +9,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from oncobench.files import fingerprint, read_json, write_json
-
-ARCHIVE_SEPARATOR = "::"
+from oncobench.storage.files import ARCHIVE_SEPARATOR, fingerprint, read_json, write_json
 
 
 def stamp(path: str | Path) -> str:
@@ -24,15 +22,6 @@ def stamp(path: str | Path) -> str:
     except OSError:
         return "missing"
     return f"{status.st_size}-{status.st_mtime_ns}"
-
-
-def tree(path: Path) -> list[Path]:
-    """A path and everything visible below it, in a fixed order."""
-    found = [path]
-    for folder, folders, files in os.walk(path, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        found += [Path(folder, name) for name in folders + sorted(files) if name[0] != "."]
-    return found
 
 
 def record_inputs(paths: Iterable[str | Path], token: str, record: Path) -> None:

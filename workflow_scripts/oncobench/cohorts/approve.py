@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from oncobench.errors import InputError
-from oncobench.tables import PREDICTOR, read_csv, write_csv
+from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
 
 
 def approve(manifest: Path, splits: Path, audit: Path, path: str, blinded: Path) -> None:

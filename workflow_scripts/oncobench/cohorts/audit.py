@@ -11,8 +11,8 @@ from oncobench.cohorts.manifest import joined
 from oncobench.cohorts.shortcuts import Shortcut, find_shortcuts
 from oncobench.cohorts.split import shared_pixels
 from oncobench.errors import some
-from oncobench.tables import PREDICTOR, read_csv, write_csv
-from oncobench.user_table import column_key
+from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
+from oncobench.storage.user_table import column_key
 
 STOP, WARNING, NOTE = "stop", "warning", "note"
 ENOUGH_PATIENTS = 10

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError, some
-from oncobench.tables import write_csv
+from oncobench.storage.tables import write_csv
 from oncobench.watch import record_inputs
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oncobench.tables import read_csv, write_csv
+from oncobench.storage.tables import read_csv, write_csv
 
 FIRST = ["sample_id", "patient_id", "label"]
 

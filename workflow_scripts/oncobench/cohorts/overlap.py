@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from oncobench.errors import InputError, some
-from oncobench.files import write_json
-from oncobench.tables import read_csv
+from oncobench.storage.files import write_json
+from oncobench.storage.tables import read_csv
 
 
 def require_disjoint(blinded: list[Path], inspected: list[Path], checked: Path) -> None:

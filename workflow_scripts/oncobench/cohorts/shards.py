@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oncobench.tables import read_csvs, write_csv
+from oncobench.storage.tables import read_csvs, write_csv
 
 
 def in_shard(ids: pd.Series, shard: int, shards: int) -> pd.Series:

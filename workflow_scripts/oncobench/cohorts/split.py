@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from oncobench.tables import FORMAT, read_csv, write_csv
+from oncobench.storage.tables import FORMAT, read_csv, write_csv
 
 RANK = {"train": 0, "validation": 1, "test": 2}
 CONFLICT = "same pixels as another patient's sample with the opposite label"

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from oncobench.files import write_text
+from oncobench.storage.files import write_text
 
 STARTER = Path(__file__).with_name("starter")
 

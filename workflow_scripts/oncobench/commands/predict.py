@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from oncobench.errors import InputError
-from oncobench.files import set_aside
-from oncobench.model_folder import read_description
-from oncobench.tables import write_csv
+from oncobench.storage.files import set_aside
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import write_csv
 
 
 def predict(
@@ -22,11 +22,11 @@ def predict(
     folds = list(range(description["folds"])) if fold is None else [fold]
     pictures = output.with_name(f"{output.stem}-explanations")
     if description["study"] == "mammography":
-        from oncobench.commands.new_mammograms import score_mammograms
+        from oncobench.mammography.new_images import score_mammograms
 
         table = score_mammograms(model, inputs, folds, model_file, device, pictures)
     else:
-        from oncobench.commands.new_patients import score_table
+        from oncobench.kidney.new_patients import score_table
 
         table = score_table(model, inputs, scans, folds, model_file, device)
     if output.exists():

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from oncobench.roc import ranking_measures, ratio
+from oncobench.tasks.roc import ranking_measures, ratio
 
 CELLS_PER_BLOCK = 500_000  # keeps the working arrays in the processor's cache
 Estimates = dict[str, np.ndarray]

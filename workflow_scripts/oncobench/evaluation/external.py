@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from oncobench.errors import InputError, some
-from oncobench.evaluation.explanations import Explanation, score_images, write_model_scores
+from oncobench.mammography.explanations.scores import Explanation, score_images, write_model_scores
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import BOX, read_csv, write_csv, write_scores
-from oncobench.user_table import UserTable, read_table
+from oncobench.storage.tables import BOX, read_csv, write_csv, write_scores
+from oncobench.storage.user_table import UserTable, read_table
 
 
 def import_predictions(table: Path, manifest: Path, splits: Path, predictions: Path, validation: Path) -> None:

@@ -10,8 +10,8 @@ import pandas as pd
 from oncobench.evaluation.bootstrap import Estimates, Resamples, interval, over_seeds
 from oncobench.evaluation.comparisons import compare_models
 from oncobench.evaluation.subsets import breasts_and_exams, subset_members
-from oncobench.geometry import box_iou
-from oncobench.tables import BOX, PREDICTION_COLUMNS, read_csv, read_csvs, write_csv
+from oncobench.imaging.geometry import box_iou
+from oncobench.storage.tables import BOX, PREDICTION_COLUMNS, read_csv, read_csvs, write_csv
 
 SUBGROUP_SCORES = ["iou1", "pointing"]
 

@@ -1,1 +1,1 @@
-"""Pixels: mammograms, volumes, slides and their encoders."""
+"""Pixels: mammograms, volumes and slides. Nothing here imports torch."""

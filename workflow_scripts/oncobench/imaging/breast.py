@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from oncobench.geometry import Transform, cut
+from oncobench.imaging.geometry import Transform, cut
 from oncobench.imaging.mammogram import Mammogram
 
 THUMBNAIL_SIDE = 384

@@ -14,7 +14,7 @@ from pydicom.multival import MultiValue
 from pydicom.uid import ImplicitVRLittleEndian
 
 from oncobench.errors import InputError
-from oncobench.watch import ARCHIVE_SEPARATOR
+from oncobench.storage.files import ARCHIVE_SEPARATOR
 
 MAX_PIXELS = 200_000_000
 # Validation warnings quote the offending value, which may be a name or a birth date.

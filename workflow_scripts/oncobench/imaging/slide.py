@@ -12,7 +12,7 @@ import openslide
 from PIL import Image
 
 from oncobench.errors import InputError
-from oncobench.watch import tree
+from oncobench.storage.files import tree
 
 MAX_PIXELS = 1e11
 OVERVIEW_SIDE = 2048

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 from oncobench.errors import InputError, UnusableScanError
 from oncobench.imaging.dicom import first, opened, read_dataset, read_header, values
 from oncobench.imaging.series import FEWEST_SLICES, Slice, slices_of, stacks_of
-from oncobench.watch import tree
+from oncobench.storage.files import tree
 
 MAX_VOXELS = 2_000_000_000
 SPACING_TOLERANCE = 0.05

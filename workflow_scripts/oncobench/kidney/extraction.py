@@ -10,16 +10,16 @@ import pandas as pd
 from tqdm import tqdm
 
 from oncobench.errors import InputError
-from oncobench.files import atomic, file_hash, fingerprint, read_json, write_json
-from oncobench.imaging.backbone import TINY
-from oncobench.imaging.encoders import PictureEncoder, VolumeEncoder, weights_name
+from oncobench.features.backbone import TINY
+from oncobench.features.device import pick_device
+from oncobench.features.encoders import PictureEncoder, VolumeEncoder, weights_name
+from oncobench.features.weights import fetch_weights
 from oncobench.imaging.slide import Slide
 from oncobench.imaging.volume import open_volume, upright_voxels
-from oncobench.imaging.weights import fetch_weights
 from oncobench.kidney.scans import SLIDE, VECTOR, VOLUME, read_vector, scan_key
 from oncobench.reuse import reuse_or_make
-from oncobench.tables import read_csv, write_csv
-from oncobench.training.device import pick_device
+from oncobench.storage.files import atomic, file_hash, fingerprint, read_json, write_json
+from oncobench.storage.tables import read_csv, write_csv
 
 TILES_PER_BATCH = {"cpu": 8, "cuda": 256}
 NO_TILES = "no tile is mostly tissue"

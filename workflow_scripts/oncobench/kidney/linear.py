@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from oncobench.errors import InputError, suggest
 from oncobench.kidney.columns import Coding
+from oncobench.storage.user_table import column_key
 from oncobench.training.samples import Batch
-from oncobench.user_table import column_key
 
 
 def term_columns(batch: Batch, coding: Coding, terms: list[str]) -> Tensor:

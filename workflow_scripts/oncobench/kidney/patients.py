@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from oncobench.files import fingerprint
-from oncobench.tables import read_csv
+from oncobench.storage.files import fingerprint
+from oncobench.storage.tables import read_csv
 
 
 @dataclass

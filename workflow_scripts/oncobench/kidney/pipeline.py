@@ -10,12 +10,12 @@ import pandas as pd
 import torch
 
 from oncobench.errors import InputError
-from oncobench.files import file_hash, fingerprint, read_json
+from oncobench.features.device import pick_device
 from oncobench.kidney.base import MultimodalModel
 from oncobench.kidney.patients import Scans
-from oncobench.model_folder import read_description
-from oncobench.tables import read_csv, write_csv
-from oncobench.training.device import pick_device
+from oncobench.storage.files import file_hash, fingerprint, read_json
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import read_csv, write_csv
 from oncobench.training.runs import Run, load_model, network_class
 from oncobench.training.samples import Batch, Data, TensorSamples
 

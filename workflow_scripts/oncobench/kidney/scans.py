@@ -11,12 +11,12 @@ from tqdm import tqdm
 
 from oncobench.cohorts.shards import in_shard
 from oncobench.errors import InputError, UnusableScanError
-from oncobench.files import atomic, fingerprint
 from oncobench.imaging.slide import Slide, slide_file
 from oncobench.imaging.volume import open_volume, upright_voxels
 from oncobench.reuse import reuse_or_make
-from oncobench.tables import read_csv, write_csv
-from oncobench.watch import stamp, tree
+from oncobench.storage.files import atomic, fingerprint, tree
+from oncobench.storage.tables import read_csv, write_csv
+from oncobench.watch import stamp
 
 VECTOR, VOLUME, SLIDE = "vector", "volume", "slide"
 FOUND = {"kind": "", "pixel_hash": "", "length": np.nan, "reason": "", "note": "", "preview": ""}

@@ -13,7 +13,7 @@ from oncobench.kidney.base import CLINICAL, layers
 from oncobench.kidney.clusters import fit_clusters, nearest_cluster
 from oncobench.kidney.columns import as_numbers, encode, fit_coding
 from oncobench.kidney.patients import Scans
-from oncobench.tables import predictors_of
+from oncobench.storage.tables import predictors_of
 from oncobench.training.model import Group, Model, Phase, Settings
 from oncobench.training.samples import Batch, Data, TensorSamples, oversampled
 

@@ -10,8 +10,8 @@ import torch
 from oncobench.errors import InputError
 from oncobench.kidney.patients import Scans
 from oncobench.kidney.pipeline import RECONSTRUCTION, SELECTION, Preparation, device_for, rows_where, training_means
-from oncobench.model_folder import read_description
-from oncobench.tables import predictors_of, read_csv, write_csv
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import predictors_of, read_csv, write_csv
 from oncobench.training.loop import probabilities
 from oncobench.training.predictions import Scorer, averaged, write_predictions
 from oncobench.training.runs import load_model

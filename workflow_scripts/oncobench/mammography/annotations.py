@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from oncobench.mammography.lexicon import TYPE, categories
-from oncobench.tables import BOX
+from oncobench.storage.tables import BOX
 from oncobench.training.samples import Batch
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from oncobench.geometry import PUBLISHED_SIZE
+from oncobench.imaging.geometry import PUBLISHED_SIZE
 from oncobench.training.samples import Batch
 
 NOISE = 0.005

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from oncobench.geometry import patch_size
+from oncobench.imaging.geometry import patch_size
 
 
 @dataclass

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torch.nn import functional as F
 
-from oncobench.imaging.backbone import TINY, Backbone
+from oncobench.features.backbone import TINY, Backbone
 from oncobench.mammography.cells import Cells
 from oncobench.training.samples import Batch, Samples, collect
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from oncobench.tables import LEXICON
+from oncobench.storage.tables import LEXICON
 
 TYPE, FINER = LEXICON[0], LEXICON[1:]
 

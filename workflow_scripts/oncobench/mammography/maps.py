@@ -9,12 +9,12 @@ import torch
 from tqdm import tqdm
 
 from oncobench.errors import InputError
-from oncobench.files import atomic, file_hash, fingerprint, read_json, require_space, write_json
-from oncobench.imaging.backbone import Backbone
+from oncobench.features.backbone import Backbone
+from oncobench.features.device import has_fast_bfloat16, pick_device
 from oncobench.mammography.cells import grid_centres
 from oncobench.mammography.store import ImageStore, map_array
 from oncobench.reuse import reuse_or_make
-from oncobench.training.device import has_fast_bfloat16, pick_device
+from oncobench.storage.files import atomic, file_hash, fingerprint, read_json, require_space, write_json
 from oncobench.training.runs import save_weights
 
 # Later stages are coarser than a small lesion, and more specific to ImageNet.

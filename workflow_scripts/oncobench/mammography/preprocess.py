@@ -12,13 +12,13 @@ from tqdm import tqdm
 
 from oncobench.cohorts.shards import in_shard
 from oncobench.errors import UnusableScanError
-from oncobench.files import atomic, fingerprint, require_space
-from oncobench.geometry import CROP, Transform, clip_boxes, cut, pack_outline
 from oncobench.imaging.breast import crop_breast
+from oncobench.imaging.geometry import CROP, Transform, clip_boxes, cut, pack_outline
 from oncobench.imaging.mammogram import open_mammogram
 from oncobench.imaging.masks import read_mask
 from oncobench.reuse import reuse_or_make
-from oncobench.tables import BOX, LEXICON, read_csv, write_csv
+from oncobench.storage.files import atomic, fingerprint, require_space
+from oncobench.storage.tables import BOX, LEXICON, read_csv, write_csv
 from oncobench.watch import stamp
 
 COLUMNS = ["excluded", "pixel_hash", "stored_hash", "rows", "columns", "bits", "window", "manufacturer", *CROP, "doubt"]

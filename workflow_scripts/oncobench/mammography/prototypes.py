@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from oncobench.errors import CollapseError
-from oncobench.geometry import cut, patch_boxes, patch_size
+from oncobench.imaging.geometry import cut, patch_boxes, patch_size
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.samples import Mammograms
 from oncobench.training.samples import Batch, Data, collect

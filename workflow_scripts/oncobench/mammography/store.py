@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from oncobench.errors import InputError
-from oncobench.geometry import Transform
-from oncobench.tables import BOX, read_csv
+from oncobench.imaging.geometry import Transform
+from oncobench.storage.tables import BOX, read_csv
 
 
 def map_array(path: Path) -> np.ndarray:

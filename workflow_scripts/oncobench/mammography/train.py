@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from oncobench.files import file_hash, fingerprint
-from oncobench.imaging.backbone import TINY, speed_up_backbones
+from oncobench.features.backbone import TINY, speed_up_backbones
+from oncobench.features.device import memory_of, pick_device
 from oncobench.mammography.annotations import annotate
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.encoder import FineTuned, Frozen
 from oncobench.mammography.maps import BACKBONE_FILE, MapStore, use_bfloat16
 from oncobench.mammography.samples import Mammograms
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import read_csv
-from oncobench.training.device import memory_of, pick_device
+from oncobench.storage.files import file_hash, fingerprint
+from oncobench.storage.tables import read_csv
 from oncobench.training.runs import Run, network_class
 from oncobench.training.samples import Data
 

@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 import torch
 
-from oncobench.imaging.backbone import Backbone, speed_up_backbones
+from oncobench.features.backbone import Backbone, speed_up_backbones
+from oncobench.features.device import has_fast_bfloat16, pick_device
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.maps import BACKBONE_FILE, FROZEN_STRIDE, Extractor, MapStore
 from oncobench.mammography.samples import CellSource, Mammograms
 from oncobench.mammography.store import ImageStore
-from oncobench.model_folder import read_description
-from oncobench.tables import read_csv
-from oncobench.training.device import has_fast_bfloat16, pick_device
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import read_csv
 from oncobench.training.loop import probabilities
 from oncobench.training.predictions import Scorer, averaged, write_predictions
 from oncobench.training.runs import load_model, load_weights

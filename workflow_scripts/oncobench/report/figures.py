@@ -14,10 +14,10 @@ from matplotlib.figure import Figure
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
-from oncobench.evaluation.localisation import FALSE_ALARMS_PER_IMAGE
-from oncobench.report.pictures import data_address
+from oncobench.mammography.explanations.localisation import FALSE_ALARMS_PER_IMAGE
+from oncobench.mammography.explanations.pictures import data_address
 from oncobench.report.results import CohortResults
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 STYLES = [{"color": colour, "linestyle": line} for line, colour in product(["-", "--", ":", "-."], COLOURS)]

@@ -6,14 +6,14 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from oncobench.files import file_hash, write_json, write_text
-from oncobench.provenance import code_version, package_versions
+from oncobench.mammography.explanations.gallery import explanations
 from oncobench.report import figures as plots
 from oncobench.report import prose
-from oncobench.report.explanations import explanations
 from oncobench.report.results import CohortResults
 from oncobench.report.tables import Table, explanation_tables, further_tables, headline
-from oncobench.user_table import read_table
+from oncobench.storage.files import file_hash, write_json, write_text
+from oncobench.storage.provenance import code_version, package_versions
+from oncobench.storage.user_table import read_table
 
 ASSETS = Path(__file__).with_name("assets")
 PUBLISHED_COLUMNS = ["source", "model", "metric", "value", "reference"]

@@ -6,7 +6,7 @@ from typing import Any
 from oncobench.errors import some
 from oncobench.report.results import CohortResults
 from oncobench.report.tables import LEVEL
-from oncobench.tables import read_csvs
+from oncobench.storage.tables import read_csvs
 
 DATASETS = {
     "cbis-ddsm": "CBIS-DDSM (Sawyer-Lee et al. 2016, doi:10.7937/K9/TCIA.2016.7O02S9CY)",

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from oncobench.files import read_json
-from oncobench.model_folder import read_description
-from oncobench.tables import read_csv
+from oncobench.storage.files import read_json
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import read_csv
 
 
 @dataclass

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from oncobench.files import atomic
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import BOX, read_csv, write_csv
+from oncobench.storage.files import atomic
+from oncobench.storage.tables import BOX, read_csv, write_csv
 
 SHEET_WIDTH = 2000
 TILE = 100, 200

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from oncobench.files import write_text
 from oncobench.report.results import CohortResults
-from oncobench.tables import read_csvs, write_csv
+from oncobench.storage.files import write_text
+from oncobench.storage.tables import read_csvs, write_csv
 
 NAMES = {
     "auc": "AUC",

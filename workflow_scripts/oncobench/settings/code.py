@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError
-from oncobench.files import fingerprint
+from oncobench.storage.files import fingerprint
 
 PACKAGE = Path(__file__).parents[1]
 

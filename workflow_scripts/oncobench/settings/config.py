@@ -9,10 +9,10 @@ from typing import Any
 import yaml
 
 from oncobench.errors import suggest
-from oncobench.files import fingerprint
 from oncobench.settings.entries import Entry, resolve_entry
 from oncobench.settings.registry import DEFAULT_MODELS, KIDNEY, MAMMOGRAPHY, SOURCES
 from oncobench.settings.validation import SCHEMA, config_error, conform
+from oncobench.storage.files import fingerprint
 
 BUILT_IN = yaml.safe_load(Path(__file__).with_name("cohorts.yaml").read_text(encoding="utf-8"))
 NAME = r"[^\W_][\w.-]{0,79}"

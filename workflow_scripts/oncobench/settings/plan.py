@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from oncobench.files import fingerprint
 from oncobench.settings.code import PACKAGE, code_digest, constant, module_file
 from oncobench.settings.config import Cohort, Config
 from oncobench.settings.entries import Entry
 from oncobench.settings.registry import KIDNEY, MAMMOGRAPHY, SOURCES
+from oncobench.storage.files import fingerprint
 from oncobench.watch import input_token
 
 Wildcards = Any

@@ -13,8 +13,8 @@ from torch import nn
 from tqdm import tqdm
 
 from oncobench.errors import CollapseError
-from oncobench.files import atomic
-from oncobench.roc import auc
+from oncobench.storage.files import atomic
+from oncobench.tasks.roc import auc
 from oncobench.training.model import Model, Phase
 from oncobench.training.optimisers import Optimiser
 from oncobench.training.samples import Data, Samples, TensorSamples, collect

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from oncobench.tables import write_csv
-from oncobench.training.device import describe
+from oncobench.features.device import describe
+from oncobench.storage.tables import write_csv
 from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.model import Phase
 from oncobench.training.optimisers import Optimiser

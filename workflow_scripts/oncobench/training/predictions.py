@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oncobench.tables import read_csv, write_scores
+from oncobench.storage.tables import read_csv, write_scores
 
 # Takes a fold and some rows. Gives probabilities, NaN where the model does not apply, and its threshold.
 Scorer = Callable[[int, pd.DataFrame], tuple[np.ndarray, float]]

@@ -16,11 +16,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from oncobench.errors import CollapseError, InputError
-from oncobench.files import atomic, fingerprint, read_json, set_aside, write_json
-from oncobench.model_folder import DESCRIPTION, FORMAT, read_description
-from oncobench.provenance import code_version, package_versions
-from oncobench.tables import read_csvs, write_csv
-from oncobench.training.device import describe
+from oncobench.features.device import describe
+from oncobench.storage.files import atomic, fingerprint, read_json, set_aside, write_json
+from oncobench.storage.model_folder import DESCRIPTION, FORMAT, read_description
+from oncobench.storage.provenance import code_version, package_versions
+from oncobench.storage.tables import read_csvs, write_csv
 from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.model import Model
 from oncobench.training.samples import Data

@@ -11,9 +11,8 @@ from oncobench.cohorts.download.idc import announce, fetch_series, series_in
 from oncobench.cohorts.download.transfer import Remote
 from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc, vindr_mammo
 from oncobench.errors import InputError
-from oncobench.files import atomic, require_space, write_json
-from oncobench.user_table import read_table
-from oncobench.watch import tree
+from oncobench.storage.files import atomic, require_space, tree, write_json
+from oncobench.storage.user_table import read_table
 
 TCIA = "https://www.cancerimagingarchive.net/wp-content/uploads"
 CBIS_ROWS = dict(zip(cbis_ddsm.TABLES, [1318, 378, 1546, 326], strict=True))

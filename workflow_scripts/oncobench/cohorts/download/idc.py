@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from oncobench.cohorts.download.transfer import Remote, verify_object
 from oncobench.errors import InputError
-from oncobench.files import require_space
+from oncobench.storage.files import require_space
 
 COLUMNS = [
     "collection_id",

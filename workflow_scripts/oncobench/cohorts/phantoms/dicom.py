@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
-from oncobench.files import atomic
+from oncobench.storage.files import atomic
 
 
 def seeded_uid(*parts: object) -> str:

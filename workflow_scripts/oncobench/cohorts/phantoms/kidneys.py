@@ -9,7 +9,7 @@ import SimpleITK as sitk
 import tifffile
 
 from oncobench.cohorts.phantoms.dicom import write_dicom
-from oncobench.tables import write_csv
+from oncobench.storage.tables import write_csv
 
 DEATHS = 0.12
 SHARE_WITH = {"ct": 0.4, "mri": 0.12, "wsi": 0.95}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from oncobench.cohorts.phantoms.dicom import write_dicom
-from oncobench.tables import BOX, write_csv
+from oncobench.storage.tables import BOX, write_csv
 
 HEIGHT, WIDTH, RADIUS = 384, 288, 17
 NORMAL_SHARE = 0.15

@@ -18,9 +18,9 @@ from oncobench.cohorts.sources.common import (
 )
 from oncobench.imaging.dicom import opened
 from oncobench.imaging.masks import read_mask
-from oncobench.tables import LEXICON
-from oncobench.user_table import read_table
-from oncobench.watch import tree
+from oncobench.storage.files import tree
+from oncobench.storage.tables import LEXICON
+from oncobench.storage.user_table import read_table
 
 TABLES = {f"{kind}_case_description_{split}_set.csv": split for kind in ("mass", "calc") for split in ("train", "test")}
 PATHOLOGY = {"malignant": 1, "benign": 0, "benign_without_callback": 0}

@@ -15,8 +15,8 @@ from oncobench.cohorts.sources.common import (
     require_folder,
 )
 from oncobench.imaging.dicom import first
-from oncobench.user_table import read_table
-from oncobench.watch import tree
+from oncobench.storage.files import tree
+from oncobench.storage.user_table import read_table
 
 WORKBOOK = "CMMD_clinicaldata_revision.xlsx"
 LAST_PUBLISHED_TRAINING_PATIENT = "D2-0247"

@@ -9,7 +9,7 @@ from pydicom import Dataset
 
 from oncobench.errors import InputError
 from oncobench.imaging.dicom import read_header
-from oncobench.user_table import UserTable
+from oncobench.storage.user_table import UserTable
 
 NOT_DOWNLOADED = "not in the download"
 SPLITS = {

@@ -7,8 +7,8 @@ import pandas as pd
 
 from oncobench.cohorts.sources.common import SIDES, Index, audit_columns, categories, file_paths, given_split
 from oncobench.errors import InputError
-from oncobench.tables import BOX, LEXICON
-from oncobench.user_table import UserTable, read_table
+from oncobench.storage.tables import BOX, LEXICON
+from oncobench.storage.user_table import UserTable, read_table
 
 LABELS = {"malignant": 1, "1": 1, "benign": 0, "normal": 0, "0": 0}
 PER_IMAGE = ["path", "patient_id", "split", "exam_id", "side", "view", "site", "density"]

@@ -13,9 +13,9 @@ from oncobench.cohorts.sources.common import (
     given_split,
     require_folder,
 )
-from oncobench.tables import PREDICTOR
-from oncobench.user_table import read_table
-from oncobench.watch import tree
+from oncobench.storage.files import tree
+from oncobench.storage.tables import PREDICTOR
+from oncobench.storage.user_table import read_table
 
 CLINICAL = "clinical+genomic_split.csv"
 SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with_labels_MR_final.csv"}

@@ -7,9 +7,9 @@ import pandas as pd
 
 from oncobench.cohorts.sources.common import Index, audit_columns, categories, file_paths, given_split
 from oncobench.errors import InputError
-from oncobench.tables import PREDICTOR
-from oncobench.user_table import UserTable, column_key, read_table
-from oncobench.watch import tree
+from oncobench.storage.files import tree
+from oncobench.storage.tables import PREDICTOR
+from oncobench.storage.user_table import UserTable, column_key, read_table
 
 OUTCOMES = {"died": 1, "dead": 1, "1": 1, "survived": 0, "alive": 0, "0": 0}
 EVENTS = OUTCOMES | {"true": 1, "yes": 1, "false": 0, "no": 0, "censored": 0, "": float("nan")}

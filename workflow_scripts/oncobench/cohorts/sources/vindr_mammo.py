@@ -7,9 +7,9 @@ import pandas as pd
 from oncobench.cohorts.sources.common import NOT_DOWNLOADED, SIDES, Index, given_split
 from oncobench.errors import InputError
 from oncobench.imaging.dicom import open_archive, opened
-from oncobench.tables import BOX
-from oncobench.user_table import UserTable, read_table
-from oncobench.watch import ARCHIVE_SEPARATOR, tree
+from oncobench.storage.files import ARCHIVE_SEPARATOR, tree
+from oncobench.storage.tables import BOX
+from oncobench.storage.user_table import UserTable, read_table
 
 BREASTS, FINDINGS = "breast-level_annotations.csv", "finding_annotations.csv"
 EDGES = ["xmin", "ymin", "xmax", "ymax"]

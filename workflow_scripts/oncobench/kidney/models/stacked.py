@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from oncobench.kidney.base import CLINICAL, MultimodalModel
 from oncobench.kidney.linear import LinearScore, term_columns
-from oncobench.roc import auc
+from oncobench.tasks.roc import auc
 from oncobench.training.model import Phase, Settings
 from oncobench.training.samples import Batch, Data
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from oncobench.geometry import patch_size
-from oncobench.imaging.backbone import Backbone
+from oncobench.features.backbone import Backbone
+from oncobench.imaging.geometry import patch_size
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
 from oncobench.training.model import Phase, Settings

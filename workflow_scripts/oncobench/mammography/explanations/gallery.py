@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from oncobench.evidence import Evidence, load_evidence
-from oncobench.geometry import cut, patch_boxes
+from oncobench.imaging.geometry import cut, patch_boxes
+from oncobench.mammography.explanations.evidence import Evidence, load_evidence
+from oncobench.mammography.explanations.pictures import FONT, THUMBNAIL, draw_case, embedded, strip
 from oncobench.mammography.store import ImageStore
-from oncobench.report.pictures import FONT, THUMBNAIL, draw_case, embedded, strip
 from oncobench.report.results import CohortResults
 from oncobench.report.sheets import sample_numbers
-from oncobench.tables import read_csv
+from oncobench.storage.tables import read_csv
 
 # With these, a page of five cohorts and seven models stays far below 15 MB.
 PROTOTYPES_SHOWN, NEIGHBOURS_SHOWN = 12, 6

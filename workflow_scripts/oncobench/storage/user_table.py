@@ -13,7 +13,7 @@ from typing import NoReturn
 import pandas as pd
 
 from oncobench.errors import InputError, some, suggest
-from oncobench.tables import unquote
+from oncobench.storage.tables import unquote
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 1_000_000

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from oncobench.errors import InputError
-from oncobench.imaging.weights import read_medicalnet
+from oncobench.features.weights import read_medicalnet
 
 
 class Block(nn.Module):

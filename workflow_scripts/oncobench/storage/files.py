@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError
+
+ARCHIVE_SEPARATOR = "::"  # between a zip file and the name of one of its members
 
 
 @contextmanager
@@ -58,3 +61,12 @@ def require_space(folder: Path, size: float, purpose: str) -> None:
     free = shutil.disk_usage(folder).free
     if size > free:
         raise InputError(f"{folder}: {purpose} needs {size / 1e9:.1f} GB, but only {free / 1e9:.1f} GB is free.")
+
+
+def tree(path: Path) -> list[Path]:
+    """A path and everything visible below it, in a fixed order."""
+    found = [path]
+    for folder, folders, files in os.walk(path, followlinks=True):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(folder, name) for name in folders + sorted(files) if name[0] != "."]
+    return found

@@ -8,12 +8,11 @@ import pandas as pd
 from tqdm import tqdm
 
 from oncobench.errors import InputError, UnusableScanError
-from oncobench.files import atomic, set_aside
-from oncobench.mammography.explain import gather_evidence
+from oncobench.mammography.explanations.explain import gather_evidence
+from oncobench.mammography.explanations.pictures import draw_case
 from oncobench.mammography.preprocess import prepare_image
 from oncobench.mammography.trained import Trained
-from oncobench.report.pictures import draw_case
-from oncobench.watch import tree
+from oncobench.storage.files import atomic, set_aside, tree
 
 COLUMNS = ["path", "probability", "prediction", "threshold", "explanation", "doubt", "reason"]
 

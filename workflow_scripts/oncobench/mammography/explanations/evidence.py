@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from oncobench.files import atomic
+from oncobench.storage.files import atomic
 
 
 def _nothing() -> np.ndarray:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from oncobench.imaging.backbone import TINY, Backbone
-from oncobench.imaging.medicalnet import load_medicalnet
-from oncobench.training.device import has_fast_bfloat16
+from oncobench.features.backbone import TINY, Backbone
+from oncobench.features.device import has_fast_bfloat16
+from oncobench.features.medicalnet import load_medicalnet
 
 AIR = -1024  # scanners pad outside their field of view with values far below this
 TRUNCATED = {"resnet50-truncated": ("resnet50.tv_in1k", 16)}

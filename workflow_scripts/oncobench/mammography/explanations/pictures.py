@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from oncobench.evidence import Evidence, rank_patches
-from oncobench.geometry import cut, patch_boxes
+from oncobench.imaging.geometry import cut, patch_boxes
+from oncobench.mammography.explanations.evidence import Evidence, rank_patches
 
 PATCH_COLOURS = ["#e69f00", "#cc79a7", "#f0e442"]
 LESION_COLOUR = "#56b4e9"

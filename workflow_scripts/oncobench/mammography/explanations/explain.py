@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oncobench.evidence import Evidence, rank_patches, save_evidence, top_images
-from oncobench.geometry import patch_boxes
-from oncobench.mammography.faithfulness import MEASURES, measure_faithfulness
+from oncobench.imaging.geometry import patch_boxes
+from oncobench.mammography.explanations.evidence import Evidence, rank_patches, save_evidence, top_images
+from oncobench.mammography.explanations.faithfulness import MEASURES, measure_faithfulness
 from oncobench.mammography.maps import MapStore
 from oncobench.mammography.prototypes import PrototypeModel
 from oncobench.mammography.samples import Mammograms
 from oncobench.mammography.store import ImageStore
 from oncobench.mammography.trained import Trained
-from oncobench.tables import read_csv, write_csv
+from oncobench.storage.tables import read_csv, write_csv
 from oncobench.training.samples import Batch, collect
 
 NEAREST = 10

@@ -13,7 +13,7 @@ FAMILIES = ("opencv", "pylibjpeg", "pyjpegls", "openslide")
 
 
 def code_version() -> str:
-    checkout = Path(__file__).parents[2]
+    checkout = Path(__file__).parents[3]
     if not (which("git") and (checkout / ".git").exists()):
         return __version__
     described = subprocess.run(

@@ -13,11 +13,11 @@ from oncobench.kidney.patients import Scans
 from oncobench.kidney.pipeline import SELECTION
 from oncobench.kidney.scans import inspect_scan
 from oncobench.kidney.trained import score_patients
-from oncobench.model_folder import read_description
-from oncobench.tables import PREDICTOR
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import PREDICTOR
+from oncobench.storage.user_table import read_table
 from oncobench.training.predictions import averaged
 from oncobench.training.runs import load_model
-from oncobench.user_table import read_table
 
 SCAN_COLUMNS = ["scan_id", "sample_id", "modality", "path", "chosen", "kind", "vector", "reason"]
 

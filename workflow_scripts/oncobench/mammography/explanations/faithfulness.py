@@ -5,7 +5,7 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from oncobench.geometry import box_iou, cut, distinct_boxes, patch_size, random_patches
+from oncobench.imaging.geometry import box_iou, cut, distinct_boxes, patch_size, random_patches
 
 REMOVED_PATCHES = 3
 SHIFT_SHARE = 0.005  # of the image's height: half a cell at the published size

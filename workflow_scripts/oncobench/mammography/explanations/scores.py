@@ -7,12 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from oncobench.evaluation.coherence import Hits, coherence, compactness, describe_prototypes
-from oncobench.evaluation.localisation import FALSE_ALARMS_PER_IMAGE, froc, match_candidates, score_patches
-from oncobench.evidence import Evidence, load_evidence, rank_patches, top_images
-from oncobench.geometry import holds_centre, patch_boxes, random_patches
+from oncobench.imaging.geometry import holds_centre, patch_boxes, random_patches
+from oncobench.mammography.explanations.coherence import Hits, coherence, compactness, describe_prototypes
+from oncobench.mammography.explanations.evidence import Evidence, load_evidence, rank_patches, top_images
+from oncobench.mammography.explanations.localisation import (
+    FALSE_ALARMS_PER_IMAGE,
+    froc,
+    match_candidates,
+    score_patches,
+)
 from oncobench.mammography.store import ImageStore
-from oncobench.tables import BOX, read_csv, write_csv
+from oncobench.storage.tables import BOX, read_csv, write_csv
 
 EXPORTED_PATCHES = 10
 RANDOM_DRAWS = 20

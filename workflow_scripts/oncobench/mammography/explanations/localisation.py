@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oncobench.geometry import areas, distinct_boxes, holds_centre, intersections, unpack_outline
+from oncobench.imaging.geometry import areas, distinct_boxes, holds_centre, intersections, unpack_outline
 
 DEPTHS = {"1": 1, "10": 10, "_all": None}
 FALSE_ALARMS_PER_IMAGE = np.array([0.0625, 0.125, 0.25, 0.5, 1, 2, 4])

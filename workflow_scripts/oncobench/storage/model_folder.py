@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError
-from oncobench.files import read_json
+from oncobench.storage.files import read_json
 
 FORMAT = 1
 DESCRIPTION = "model.json"

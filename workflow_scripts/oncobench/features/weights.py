@@ -6,7 +6,7 @@ import torch
 from safetensors.torch import save_file
 
 from oncobench.errors import InputError
-from oncobench.files import atomic
+from oncobench.storage.files import atomic
 
 MEDICALNET = "TencentMedicalNet/MedicalNet-Resnet18", "resnet_18_23dataset.pth"
 

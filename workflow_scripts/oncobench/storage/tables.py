@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oncobench.files import atomic
+from oncobench.storage.files import atomic
 
 FORMAT = 1  # of splits.csv, predictions.csv and validation.csv, which carry it as a column
 LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]

@@ -1,0 +1,1 @@
+"""Backbones and encoders, their weights, and the devices that they run on."""

@@ -1,0 +1,1 @@
+"""What a mammography model looked at, and how well that holds up."""

@@ -1,0 +1,1 @@
+"""Tables, atomic files, and the formats that users keep."""

@@ -18,15 +18,11 @@ if Path("config.yaml").exists():
 
 
 include: "rules/common.smk"
-include: "rules/cohorts.smk"
-include: "rules/mammography.smk"
-include: "rules/kidney.smk"
-include: "rules/evaluation.smk"
+include: "rules/stages.smk"
 include: "rules/targets.smk"
 
 
 rule report:
     default_target: True
     input:
-        rules.write_report.output,
-        plan.target("metrics"),
+        plan.target("report"),

@@ -11,4 +11,4 @@ class ScriptsHook(BuildHookInterface):
             return
         workflow = [Path(self.root, name) for name in ("Snakefile", "rules", "envs", "captions", "profiles")]
         for path in [*workflow, *Path(self.root, "workflow_scripts").glob("*.py")]:
-            build_data["force_include"][str(path)] = f"oncobench/workflow/{path.relative_to(self.root)}"
+            build_data["force_include"][str(path)] = f"oncobench/bundled/{path.relative_to(self.root)}"

@@ -1,42 +1,36 @@
+import json
+
+from oncobench.config.loading import load_config
 from oncobench.errors import InputError
-from oncobench.settings.code import module_file
-from oncobench.settings.config import load_config
-from oncobench.settings.plan import Plan, one_of
-from oncobench.settings.registry import KIDNEY, MAMMOGRAPHY
-from oncobench.settings.resources import Needs, growing
+from oncobench.plan import Plan
+from oncobench.workflow.job import STEPS
+from oncobench.workflow.rules import FORCED, forced_by, rules_of
 
 try:
-    settings = load_config(config)
+    plan = Plan(load_config(config))
 except InputError as error:
-    print(f"Error: {error}", file=sys.stderr, flush=True)
-    os._exit(1)  # Snakemake would wrap any exception in a traceback
+    sys.exit(f"Error: {error}")
 
-plan = Plan(settings, SCRIPTS)
-needs = Needs(plan)
+os.environ.setdefault(FORCED, "")
 
-TORCH = Path(workflow.basedir, "envs", "torch.yaml")
-RESULTS = Path(plan.results)
-LOGS = RESULTS / "logs"
-STORE = RESULTS / "stores/{store}"
-COHORT = RESULTS / "{cohort}"
-RUN = RESULTS / "{cohort}/{model}/seed{seed}"
+
+envvars:
+    FORCED,
 
 
 report: "../captions/workflow.rst"
 
 
-wildcard_constraints:
-    cohort=one_of(settings.cohorts),
-    lender=one_of(settings.cohorts),
-    dataset=one_of(plan.datasets),
-    store=one_of(plan.stores),
-    extraction=one_of(plan.extractions),
-    seed=r"\d+",
-    shard=r"\d+",
-
-
 onstart:
-    # Snakemake's submission limiter leaves a repeating timer behind for each finished job. After a
-    # hundred jobs they take a quarter of a core, and a local run has no submissions to limit.
-    if workflow.local_exec:
-        workflow.scheduler.job_rate_limiter = None
+    os.environ[FORCED] = json.dumps(forced_by(workflow.dag_settings))
+
+
+def flagged(stage, output):
+    """Files stay in place until their job replaces them, so that a job with the same key has nothing to do."""
+    path = f"{stage.results}/{output.pattern.rstrip('/')}"
+    path = directory(path) if output.is_folder else update(path)
+    if not (shown := output.shown):
+        return path
+    labels = {"file": shown.label} | ({"name": "{job}"} if "{job}" in path else {})
+    caption = f"../captions/{shown.caption}.rst"
+    return report(path, caption, shown.category, labels=labels, patterns=[shown.files] if shown.files else [])

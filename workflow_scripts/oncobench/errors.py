@@ -20,7 +20,12 @@ class CollapseError(InputError):
     """Training reached a state from which no useful model can come."""
 
 
+class ModelError(InputError):
+    """A model breaks a rule of the training loop. The message lacks the model's name, which the loop adds."""
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
+    """A sentence that names the nearest choice, or all of them."""
     names = sorted(choices)
     nearest = get_close_matches(str(word), names, n=1, cutoff=0.5)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."

@@ -1,27 +1,39 @@
 """Checks for leakage and weak evidence. `summary` is safe to share; `detail` names patients and files."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from oncobench.cohorts.manifest import joined
+from oncobench.cohorts.jobs import AuditCohort
 from oncobench.cohorts.shortcuts import Shortcut, find_shortcuts
 from oncobench.cohorts.split import shared_pixels
+from oncobench.cohorts.study import Study, study_named
 from oncobench.errors import some
 from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
 from oncobench.storage.user_table import column_key
+from oncobench.tasks.base import task_named
 
 STOP, WARNING, NOTE = "stop", "warning", "note"
 ENOUGH_PATIENTS = 10
 NAMED = 1000
-ACQUISITION = ["rows", "columns", "bits", "window", "manufacturer"]
 RECORDED = ["site", "side", "view", "density"]
 
 
+@dataclass
+class AuditRules:
+    """What the audit needs to know besides the tables."""
+
+    study: Study[Any]
+    strict: bool = True
+    accept: Sequence[str] = ()
+    external: bool = False
+
+
 class Finding(NamedTuple):
+    """A row of `audit.csv`."""
+
     kind: str
     severity: str
     number: int
@@ -29,30 +41,33 @@ class Finding(NamedTuple):
     summary: str
 
 
-def write_audit(
-    manifest: Path, inspected: Path, parts: Path, splits: Path, protocol: str, accept: Sequence[str], audit: Path
-) -> None:
-    write_csv(
-        audit_cohort(read_csv(manifest), read_csv(inspected), read_csv(parts), read_csv(splits), protocol, accept),
-        audit,
-    )
+def write_audit(job: AuditCohort) -> None:
+    """Audit a cohort, with the task's strata as its labels."""
+    manifest, splits = read_csv(job.manifest), read_csv(job.splits)
+    manifest["label"] = task_named(job.task).strata(manifest)
+    inspected, lesions_or_scans = read_csv(job.store.inspected), read_csv(job.store.lesions_or_scans)
+    rules = AuditRules(study_named(job.study), job.protocol == "strict", job.accept, job.external)
+    write_csv(audit_cohort(manifest, inspected, lesions_or_scans, splits, rules), job.audit)
 
 
 def audit_cohort(
     manifest: pd.DataFrame,
     inspected: pd.DataFrame,
-    parts: pd.DataFrame,
+    lesions_or_scans: pd.DataFrame,
     splits: pd.DataFrame,
-    protocol: str,
-    accept: Sequence[str] = (),
+    rules: AuditRules,
 ) -> pd.DataFrame:
-    strict = protocol == "strict"
+    """A row per finding, the gravest first."""
     labelled = manifest[manifest.label.notna()]
+    if rules.external:
+        labelled = labelled.assign(split="")
     findings = [
-        *_leaks(labelled, inspected, splits, strict),
-        *_left_out(splits, parts),
-        *_class_sizes(splits.merge(labelled[["sample_id", "label"]])),
-        *_shortcuts(labelled, inspected, splits, strict, {column_key(name) for name in accept}),
+        *_leaks(labelled, inspected, splits, rules.strict),
+        *_left_out(splits, lesions_or_scans),
+        *_class_sizes(
+            splits.merge(labelled[["sample_id", "label"]]), ["test"] if rules.external else ["train", "test"]
+        ),
+        *_shortcuts(labelled, inspected, splits, rules),
     ]
     findings = sorted(
         (found for found in findings if found.number or found.kind == "one_class"),
@@ -103,7 +118,7 @@ def _leaks(samples: pd.DataFrame, inspected: pd.DataFrame, splits: pd.DataFrame,
     )
 
 
-def _left_out(splits: pd.DataFrame, parts: pd.DataFrame) -> Iterator[Finding]:
+def _left_out(splits: pd.DataFrame, lesions_or_scans: pd.DataFrame) -> Iterator[Finding]:
     for reason, rows in splits[splits.reason != ""].groupby("reason"):
         yield _about(
             "excluded",
@@ -111,20 +126,18 @@ def _left_out(splits: pd.DataFrame, parts: pd.DataFrame) -> Iterator[Finding]:
             rows.sample_id,
             f"Samples left out ({reason}): {{}}.",
         )
-    if "scan_id" in parts:
-        for reason, rows in parts[parts.reason != ""].groupby("reason"):
+    if "scan_id" in lesions_or_scans:
+        for reason, rows in lesions_or_scans[lesions_or_scans.reason != ""].groupby("reason"):
             yield _about("scan_set_aside", WARNING, rows.scan_id, f"Scans set aside ({reason}): {{}}.")
-    for note, rows in parts[parts.note != ""].groupby("note"):
+    for note, rows in lesions_or_scans[lesions_or_scans.note != ""].groupby("note"):
         background = "background" in str(note)
         kind = "box_on_background" if background else "annotation"
         yield _about(kind, WARNING if background else NOTE, rows.sample_id, f"Samples where this holds ({note}): {{}}.")
 
 
-def _class_sizes(samples: pd.DataFrame) -> Iterator[Finding]:
+def _class_sizes(samples: pd.DataFrame, sides: list[str]) -> Iterator[Finding]:
     patients = samples.groupby(["fold", "split", "label"]).patient_id.nunique()
-    for split, label, word in [
-        (split, *kind) for split in ("train", "test") for kind in ((1, "positive"), (0, "negative"))
-    ]:
+    for split, label, word in [(split, *kind) for split in sides for kind in ((1, "positive"), (0, "negative"))]:
         counts = [patients.get((fold, split, label), 0) for fold in samples.fold.unique()] or [0]
         count = sum(counts) if split == "test" else min(counts)
         if count == 0:
@@ -138,27 +151,19 @@ def _class_sizes(samples: pd.DataFrame) -> Iterator[Finding]:
             yield Finding("few_positives", WARNING, count, text, text)
 
 
-def _candidates(samples: pd.DataFrame, inspected: pd.DataFrame) -> tuple[pd.DataFrame, set[str]]:
+def _candidates(samples: pd.DataFrame, inspected: pd.DataFrame, study: Study[Any]) -> tuple[pd.DataFrame, set[str]]:
     """The columns to test, and those of them that models read."""
     predictors = [name for name in samples if name.startswith(PREDICTOR)]
     others = [name for name in samples if name in RECORDED or name.startswith("other:")]
     columns = samples[others + predictors].rename(columns=lambda name: name.partition(":")[2] or name)
-    columns = columns.loc[:, ~columns.columns.duplicated(keep="last")]
-    read = {name.removeprefix(PREDICTOR) for name in predictors}
-    if "modality" not in inspected:
-        acquired = inspected.set_index("sample_id").loc[samples.sample_id, ACQUISITION].set_axis(samples.index)
-        return columns.assign(**{f"image_{name}": acquired[name] for name in ACQUISITION}), read
-    scans = inspected[inspected.reason == ""]
-    for modality, rows in scans.groupby("modality"):
-        columns[f"{modality}_scan"] = np.where(samples.sample_id.isin(rows.sample_id), 1, np.nan)
-        columns[f"{modality}_scan_count"] = samples.sample_id.map(rows.sample_id.value_counts()).fillna(0)
-        read.add(f"{modality}_scan")
-    columns["modalities"] = samples.sample_id.map(joined(scans, "modality")).astype("str")
-    return columns, read
+    of_files, read = study.audit_columns(samples, inspected)
+    columns = pd.concat([columns, of_files], axis=1)
+    read |= {name.removeprefix(PREDICTOR) for name in predictors}
+    return columns.loc[:, ~columns.columns.duplicated(keep="last")], read
 
 
 def _shortcuts(
-    samples: pd.DataFrame, inspected: pd.DataFrame, splits: pd.DataFrame, strict: bool, accepted: set[str]
+    samples: pd.DataFrame, inspected: pd.DataFrame, splits: pd.DataFrame, rules: AuditRules
 ) -> Iterator[Finding]:
     def search(rows: pd.DataFrame) -> dict[str, Shortcut]:
         # A patient's images are not independent, so one stands for them all.
@@ -166,9 +171,8 @@ def _shortcuts(
         found = find_shortcuts(columns.loc[chosen], samples.label[chosen].to_numpy(int), read | {"density"})
         return {shortcut.column: shortcut for shortcut in found}
 
-    if "modality" not in inspected:
-        samples = samples[samples.sample_id.isin(inspected.sample_id[inspected.excluded == ""])]
-    columns, read = _candidates(samples, inspected)
+    samples = samples[~samples.sample_id.isin(inspected.sample_id[inspected.excluded != ""])]
+    columns, read = _candidates(samples, inspected, rules.study)
     in_use = samples.sample_id.isin(splits.sample_id[splits.split != "excluded"])
     remaining = search(samples[in_use])
     for name, shortcut in (({} if in_use.all() else search(samples)) | remaining).items():
@@ -176,7 +180,7 @@ def _shortcuts(
             severity, advice = WARNING, "It disappears once the excluded samples are left out."
         elif not (shortcut.gives_away and name in read):
             severity, advice = WARNING, "A model could score by this and not by the disease."
-        elif strict and name not in accepted:
+        elif rules.strict and name not in map(column_key, rules.accept):
             severity, advice = (
                 STOP,
                 "This all but gives the label away. Drop it from the cohort, "

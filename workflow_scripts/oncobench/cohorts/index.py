@@ -1,26 +1,29 @@
 """Run a source and store what it found."""
 
 import logging
-from importlib import import_module
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
 
+from oncobench.cohorts.jobs import IndexDataset
+from oncobench.cohorts.sources.common import Index
+from oncobench.config.registry import SOURCES
 from oncobench.errors import InputError, some
 from oncobench.storage.tables import write_csv
-from oncobench.watch import record_inputs
+from oncobench.workflow.keys import Trace
 
 
-def index_dataset(module: str, path: str, options: dict[str, Any], token: str, samples: Path, parts: Path) -> None:
-    index = import_module(module).read(Path(path), **options)
+def index_dataset(job: IndexDataset, trace: Trace) -> None:
+    """A download may be partial, but not without any image."""
+    index: Index = resolve_name(SOURCES[job.source].read)(Path(job.path), **job.options)
     if "path" in index.samples:
         missing = index.samples.sample_id[index.samples.path == ""]
         if len(missing) == len(index.samples):
             raise InputError(
-                f"{path}: the tables are here, but none of their {len(missing):,} images. "
+                f"{job.path}: the tables are here, but none of their {len(missing):,} images. "
                 "The target `download` fetches them."
             )
         if len(missing):
             logging.warning("%d images are not in the download: %s", len(missing), some(missing, len(missing)))
-    record_inputs(index.inputs, token, samples.with_name("inputs.json"))
-    write_csv(index.samples, samples)
-    write_csv(index.parts, parts)
+    trace.listed(index.searched)
+    write_csv(index.samples, job.samples)
+    write_csv(index.lesions_or_scans, job.lesions_or_scans)

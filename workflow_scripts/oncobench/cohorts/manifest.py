@@ -4,23 +4,23 @@ from pathlib import Path
 
 import pandas as pd
 
-from oncobench.storage.tables import read_csv, write_csv
+from oncobench.storage.tables import read_csv, with_whole_numbers, write_csv
 
 FIRST = ["sample_id", "patient_id", "label"]
 
 
-def write_manifest(samples: Path, parts: Path, protocol: str, manifest: Path) -> None:
-    write_csv(apply_protocol(read_csv(samples), read_csv(parts), protocol), manifest)
+def write_manifest(samples: Path, lesions_or_scans: Path, protocol: str, manifest: Path) -> None:
+    write_csv(apply_protocol(read_csv(samples), read_csv(lesions_or_scans), protocol), manifest)
 
 
-def apply_protocol(samples: pd.DataFrame, parts: pd.DataFrame, protocol: str) -> pd.DataFrame:
+def apply_protocol(samples: pd.DataFrame, lesions_or_scans: pd.DataFrame, protocol: str) -> pd.DataFrame:
     table = _as_seen(samples, protocol)
     if protocol != "strict":
         table["strict_excluded"] = (_as_seen(samples, "strict").excluded != table.excluded).astype(int)
-    if "lesion_type" in parts:
-        table["lesion_type"] = table.sample_id.map(joined(parts, "lesion_type")).astype("str").fillna("")
-    table["label"] = table.label.astype("Int64")
-    return table[FIRST + [name for name in table if name not in FIRST]]
+    if "lesion_type" in lesions_or_scans:
+        table["lesion_type"] = table.sample_id.map(joined(lesions_or_scans, "lesion_type")).astype("str").fillna("")
+    first = [name for name in FIRST if name in table]
+    return with_whole_numbers(table[first + [name for name in table if name not in first]])
 
 
 def _as_seen(samples: pd.DataFrame, protocol: str) -> pd.DataFrame:
@@ -30,9 +30,13 @@ def _as_seen(samples: pd.DataFrame, protocol: str) -> pd.DataFrame:
     return table.assign(**{name: "" for name in ("split", "excluded") if name not in table})
 
 
-def joined(parts: pd.DataFrame, column: str) -> pd.Series:
+def joined(lesions_or_scans: pd.DataFrame, column: str) -> pd.Series:
     """Each sample's distinct values, such as 'ct + wsi'."""
-    values = parts.loc[parts[column] != "", ["sample_id", column]].drop_duplicates().sort_values(column)
+    values = (
+        lesions_or_scans.loc[lesions_or_scans[column] != "", ["sample_id", column]]
+        .drop_duplicates()
+        .sort_values(column)
+    )
     return (
         (values[column].astype(object) + " + ").groupby(values.sample_id).sum().str[:-3]
         if len(values)

@@ -12,6 +12,6 @@ def in_shard(ids: pd.Series, shard: int, shards: int) -> pd.Series:
     return ids.map(lambda name: zlib.crc32(name.encode()) % shards == shard).astype(bool)
 
 
-def gather_shards(inspected_shards: list[Path], part_shards: list[Path], inspected: Path, parts: Path) -> None:
-    for shards, gathered in ((inspected_shards, inspected), (part_shards, parts)):
-        write_csv(read_csvs(shards).sort_values("sample_id", kind="stable"), gathered)
+def gather(shards: list[Path], gathered: Path) -> None:
+    """Join the shards' tables, in the order of their samples."""
+    write_csv(read_csvs(shards).sort_values("sample_id", kind="stable"), gathered)

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 import yaml
 
+from oncobench.config.keys import Config
+from oncobench.config.loading import load_config, merge
+from oncobench.config.validation import Written
 from oncobench.errors import InputError
-from oncobench.settings.config import Config, load_config, merge
-from oncobench.settings.plan import Plan
+from oncobench.features.jobs import FetchWeights
+from oncobench.plan import Plan
 
 OK, NOTE, PROBLEM = "ok", "note", "PROBLEM"
 Check = tuple[str, str]
@@ -19,14 +21,16 @@ LOW_DISK_GB = 5
 
 
 def doctor(configfile: Path | None) -> None:
-    given: dict[str, Any] = {}
+    """Print a line per check, and fail if any is a problem."""
+    given: Written = {}
     for file in [*Path().glob("config.yaml"), *filter(None, [configfile])]:
         try:
             given = merge(given, dict(yaml.safe_load(file.read_text(encoding="utf-8")) or {}))
         except (yaml.YAMLError, TypeError, ValueError) as error:
             raise InputError(f"{file}: this is not a YAML file of keys and values ({error}).") from None
     config = load_config(given)
-    checks = [*_decoders(), _device(config), *_weights(config), _disk(config), *_data(config)]
+    plan = Plan(config)
+    checks = [*_decoders(), _device(config), *_weights(plan), _disk(config), *_data(plan)]
     for state, text in checks:
         print(f"{state:8}{text}")
     sys.exit(any(state == PROBLEM for state, _ in checks))
@@ -64,44 +68,35 @@ def _device(config: Config) -> Check:
     text = f"GPU: none is visible to torch {torch.__version__}"
     return (
         (PROBLEM, f"{text}, but the config asks for cuda")
-        if config["device"] == "cuda"
+        if config.device == "cuda"
         else (NOTE, f"{text}, so local jobs use the CPU")
     )
 
 
-def _weights(config: Config) -> Iterator[Check]:
-    plan = Plan(config, Path())
-    entries = [
-        entry
-        for cohort in config.run
-        if cohort.study == "mammography"
-        for entry in cohort.entries.values()
-        if entry.trains
-    ]
-    names = {name for entry in entries if plan.weights_file(name := plan.backbone_of(entry))} | set(config["weights"])
-    for name in sorted(names):
-        (file,) = plan.weights_file(name)
+def _weights(plan: Plan) -> Iterator[Check]:
+    fetched = {job.name: job.weights for job in plan.jobs if isinstance(job, FetchWeights)}
+    for name, file in sorted((fetched | plan.config.weights).items()):
         if Path(file).is_file():
             yield OK, f"weights {name}: {file}"
-        elif name in config["weights"]:
-            yield PROBLEM, f"weights {name}: {file} does not exist"
-        else:
+        elif name in fetched:
             yield NOTE, f"weights {name}: the run will fetch them from huggingface.co"
-    if not names:
-        yield OK, "weights: no mammography model needs any"
+        else:
+            yield PROBLEM, f"weights {name}: {file} does not exist"
+    if not (fetched or plan.config.weights):
+        yield OK, "weights: no model starts from any"
 
 
 def _disk(config: Config) -> Check:
-    results = Path(config["results"]).expanduser().absolute()
+    results = Path(config.results).expanduser().absolute()
     free = shutil.disk_usage(next(folder for folder in (results, *results.parents) if folder.exists())).free / 1e9
-    return OK if free > LOW_DISK_GB else PROBLEM, f"disk: {free:,.0f} GB free for {config['results']}"
+    return OK if free > LOW_DISK_GB else PROBLEM, f"disk: {free:,.0f} GB free for {config.results}"
 
 
-def _data(config: Config) -> Iterator[Check]:
-    for cohort in config.run:
-        if "phantoms" in cohort.keys:
-            yield OK, f"data of {cohort.name}: synthetic, written by the run"
-        elif Path(cohort.path).exists():
-            yield OK, f"data of {cohort.name}: {cohort.path}"
+def _data(plan: Plan) -> Iterator[Check]:
+    for name, own in plan.cohorts.items():
+        if own.cohort.phantoms:
+            yield OK, f"data of {name}: synthetic, written by the run"
+        elif Path(own.path).exists():
+            yield OK, f"data of {name}: {own.path}"
         else:
-            yield PROBLEM, f"data of {cohort.name}: {cohort.path} does not exist"
+            yield PROBLEM, f"data of {name}: {own.path} does not exist"

@@ -1,60 +1,41 @@
 """Every metric for every resample of patients at once. Resample 0 is the test set itself."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from oncobench.tasks.roc import ranking_measures, ratio
+from oncobench.tasks.base import Estimates, Task
+from oncobench.tasks.roc import ratio
 
 CELLS_PER_BLOCK = 500_000  # keeps the working arrays in the processor's cache
-Estimates = dict[str, np.ndarray]
 
 
 class Resamples:
     """The same draws serve all models and seeds, which is what pairs their comparisons."""
 
-    def __init__(self, patients: pd.Series, count: int, seed: int = 0) -> None:
+    def __init__(self, patients: pd.Series, count: int, task: Task, seed: int = 0) -> None:
+        self.task = task
         self.patients = pd.Index(np.sort(patients.unique()))
         total, rng = len(self.patients), np.random.default_rng(seed)
         self.counts = np.ones((total, count + 1), np.uint8)
         for draw in range(1, count + 1):
             self.counts[:, draw] = np.bincount(rng.integers(total, size=total), minlength=total)
 
-    def estimate(self, table: pd.DataFrame, averaged: list[str] | None = None) -> Estimates:
-        """`table` has patient_id, label, probability and prediction; `averaged` are per-sample scores."""
-        rows, labels, scores = (
-            self.patients.get_indexer(table.patient_id),
-            table.label.to_numpy(int),
-            table.probability.to_numpy(float),
-        )
-        terms = _terms(table, averaged or [])
-        factors = np.array([factor for pair in terms.values() for factor in pair], float).reshape(
-            2 * len(terms), len(table)
-        )
+    def estimate(self, table: pd.DataFrame, averaged: Sequence[str] = ()) -> Estimates:
+        """The task's metrics of a table of predictions, and the means of its `averaged` columns."""
+        rows, measure = self.patients.get_indexer(table.patient_id), self.task.measures(table)
+        values = table[list(averaged)].to_numpy(float).T
+        known, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
         step, blocks = max(16, CELLS_PER_BLOCK // max(1, len(rows))), []
         for start in range(0, self.counts.shape[1], step):
             weights = self.counts[rows, start : start + step].astype(float)
-            sums = factors @ weights
-            blocks.append(np.vstack([*ranking_measures(labels, scores, weights), ratio(sums[::2], sums[1::2])]))
-        found = dict(zip(["auc", "average_precision", *terms], np.hstack(blocks), strict=True))
-        return found | {"bacc": (found["sensitivity"] + found["specificity"]) / 2}
-
-
-def _terms(table: pd.DataFrame, averaged: list[str]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each of these metrics is one weighted sum divided by another."""
-    ill, flagged = table.label.to_numpy(int), table.prediction.to_numpy(int)
-    terms = {
-        "f1": (2 * ill * flagged, ill + flagged),
-        "sensitivity": (ill * flagged, ill),
-        "specificity": ((1 - ill) * (1 - flagged), 1 - ill),
-        "brier": ((table.probability.to_numpy(float) - ill) ** 2, np.ones(len(ill))),
-    }
-    for name in averaged:
-        values = table[name].to_numpy(float)
-        terms[name] = np.nan_to_num(values), ~np.isnan(values)
-    return terms
+            blocks.append(measure(weights) | dict(zip(averaged, ratio(values @ weights, known @ weights), strict=True)))
+        return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 
 def over_seeds(runs: list[np.ndarray]) -> np.ndarray:
+    """The mean over the seeds in which a value is defined."""
     stacked = np.array(runs)
     return ratio(np.nansum(stacked, 0), (~np.isnan(stacked)).sum(0))
 

@@ -6,13 +6,14 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from oncobench.evaluation.bootstrap import Estimates, Resamples, interval, over_seeds
+from oncobench.evaluation.bootstrap import Resamples, interval, over_seeds
+from oncobench.tasks.base import Estimates
 
-METRICS = ["auc", "bacc", "f1", "iou1"]
 COLUMNS = ["metric", "model", "other", "difference", "ci_low", "ci_high", "p", "n"]
 
 
 def compare_models(runs: dict[str, list[pd.DataFrame]], resamples: Resamples) -> pd.DataFrame:
+    """A row per pair of models and metric. `runs` has each model's predictions, seed by seed."""
     known: dict[tuple[str, frozenset[str]], Estimates] = {}
 
     def estimates(model: str, samples: frozenset[str]) -> Estimates:
@@ -22,7 +23,9 @@ def compare_models(runs: dict[str, list[pd.DataFrame]], resamples: Resamples) ->
                 for run in runs[model]
             ]
             known[model, samples] = {
-                metric: over_seeds([seed[metric] for seed in seeds]) for metric in METRICS if metric in seeds[0]
+                metric: over_seeds([seed[metric] for seed in seeds])
+                for metric in (*resamples.task.compared, "iou1")
+                if metric in seeds[0]
             }
         return known[model, samples]
 
@@ -47,5 +50,6 @@ def _p_value(difference: np.ndarray) -> float:
 
 
 def holm(p_values: pd.Series) -> pd.Series:
+    """Holm's correction for many comparisons."""
     rising = p_values.sort_values()
     return (rising * np.arange(len(rising), 0, -1)).cummax().clip(upper=1).reindex(p_values.index)

@@ -1,6 +1,7 @@
 """A convolutional network that turns pictures into a feature map, as fast as the device allows."""
 
 import shutil
+import sys
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from itertools import pairwise
@@ -113,8 +114,30 @@ def _timm(name: str, weights: str, stride: int) -> nn.Module:
     if weights:
         options |= {"pretrained": True, "pretrained_cfg_overlay": {"file": weights}}
     try:
+        if weights:
+            _require_own_weights(name, weights)
         return timm.create_model(name, **options)
     except Exception as error:
         raise InputError(
             f"{weights or name}: the backbone '{name}' cannot be built from this ({str(error)[:200]})."
         ) from None
+
+
+def _require_own_weights(name: str, weights: str) -> None:
+    """timm loads what fits and leaves the rest random, once a network has lost its classifier or its last stages."""
+    import timm
+
+    with torch.device("meta"):
+        whole: Any = timm.create_model(name)
+    state = timm.models.load_state_dict(weights)
+    if convert := getattr(sys.modules[type(whole).__module__], "checkpoint_filter_fn", None):
+        state = convert(state, whole)
+    classifiers = whole.pretrained_cfg.get("classifier") or ()
+    classifiers = (classifiers,) if isinstance(classifiers, str) else tuple(classifiers)
+    needed, given = (
+        {key for key in keys if not key.startswith(classifiers) and not key.endswith("num_batches_tracked")}
+        for keys in (whole.state_dict(), state)
+    )
+    if needed != given:
+        fault = f"lack {min(needed - given)}" if needed - given else f"also hold {min(given - needed)}"
+        raise ValueError(f"they are another architecture's weights, and {fault}")

@@ -13,21 +13,23 @@ from oncobench.features.device import has_fast_bfloat16
 from oncobench.features.medicalnet import load_medicalnet
 
 AIR = -1024  # scanners pad outside their field of view with values far below this
-TRUNCATED = {"resnet50-truncated": ("resnet50.tv_in1k", 16)}
 SLICES_PER_BATCH = 8
 
 
-def weights_name(encoder: str) -> str:
-    return TRUNCATED.get(encoder, (encoder,))[0]
+def require_encoder_weights(name: str, weights: str) -> None:
+    """Refuse a file that does not hold this network's weights, whole."""
+    if name == "medicalnet":
+        load_medicalnet(Path(weights))
+    else:
+        Backbone(name, weights)
 
 
 class PictureEncoder:
     """The mean feature vector of many pictures, from any timm model."""
 
-    def __init__(self, name: str, weights: str, device: torch.device) -> None:
-        architecture, stride = TRUNCATED.get(name, (name, 0))
+    def __init__(self, name: str, weights: str, device: torch.device, stride: int = 0) -> None:
         torch.manual_seed(0)  # `tiny` is a fixed random projection, for synthetic data
-        self.backbone, self.device = Backbone(architecture, weights, stride).eval().to(device), device
+        self.backbone, self.device = Backbone(name, weights, stride).eval().to(device), device
         self.backbone.in_bfloat16 = has_fast_bfloat16(device) and name != TINY
         _fold_batch_norms(self.backbone)
 
@@ -46,6 +48,7 @@ class PictureEncoder:
         return (total / count).float().cpu().numpy()
 
     def encode_tiles(self, batches: Iterable[np.ndarray]) -> np.ndarray:
+        """The mean vector of batches of 8-bit RGB tiles."""
         return self(torch.from_numpy(tiles).to(self.device).permute(0, 3, 1, 2) / 255 for tiles in batches)
 
 
@@ -64,10 +67,14 @@ def _fold_batch_norms(network: nn.Module) -> None:
 
 
 class VolumeEncoder:
-    def __init__(self, name: str, weights: str, size: Sequence[int], device: torch.device) -> None:
+    """One vector per volume, from MedicalNet or from any timm model over its slices."""
+
+    def __init__(self, name: str, weights: str, size: Sequence[int], device: torch.device, stride: int = 0) -> None:
         self.size, self.device = list(size), device
         self.network = (
-            load_medicalnet(Path(weights)).to(device) if name == "medicalnet" else PictureEncoder(name, weights, device)
+            load_medicalnet(Path(weights)).to(device)
+            if name == "medicalnet"
+            else PictureEncoder(name, weights, device, stride)
         )
 
     @torch.no_grad()

@@ -6,14 +6,14 @@ A batch holds, for each modality M: `M` (zeros where absent) and `M.present`; fo
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
+from oncobench.config.settings import ModelSettings
 from oncobench.errors import InputError, suggest
-from oncobench.training.model import Group, Model, Phase, Settings, cosine
+from oncobench.kidney.settings import NetworkSettings
+from oncobench.training.model import Context, Group, Model, Phase, cosine
 from oncobench.training.samples import Batch, Data, oversampled
 
 CLINICAL = "clingen"
@@ -23,22 +23,26 @@ NOISE = 0.01
 
 
 def layers(*widths: int, batch_norm: bool = False, activate_last: bool = False) -> nn.Sequential:
-    parts: list[nn.Module] = []
+    """Linear layers of these widths, with a ReLU between each two."""
+    stack: list[nn.Module] = []
     for position, (inputs, outputs) in enumerate(pairwise(widths), 2):
-        parts.append(nn.Linear(inputs, outputs))
+        stack.append(nn.Linear(inputs, outputs))
         if activate_last or position < len(widths):
-            parts += [nn.BatchNorm1d(outputs), nn.ReLU()] if batch_norm else [nn.ReLU()]
-    return nn.Sequential(*parts)
+            stack += [nn.BatchNorm1d(outputs), nn.ReLU()] if batch_norm else [nn.ReLU()]
+    return nn.Sequential(*stack)
 
 
 class MultimodalModel(Model):
     """`forward` gives the logit of death. By default it is trained in one phase, as the paper's classifiers are."""
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    settings: NetworkSettings
+
+    def __init__(self, settings: ModelSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.widths: dict[str, int] = context["widths"]
 
     def require_modality(self, name: str) -> str:
+        """The name, if training patients have that modality."""
         if name not in self.widths:
             raise InputError(
                 f"A model needs the modality '{name}', which no training patient of this cohort has. "
@@ -53,47 +57,41 @@ class MultimodalModel(Model):
     def vector(self, batch: Batch, modality: str) -> Tensor:
         """Zeros where the modality is absent, whatever the batch holds there. Scans get noise in training."""
         vectors = batch[modality]
-        if self.training and self.settings["oversampling"] and modality != CLINICAL:
+        if self.training and self.settings.oversampling and modality != CLINICAL:
             vectors = vectors.add(torch.randn_like(vectors), alpha=NOISE)
         return torch.where(batch[f"{modality}.present"][:, None], vectors, 0)
 
     def presence(self, batch: Batch) -> Tensor:
+        """Patients x modalities: who has which."""
         return torch.stack([batch[f"{modality}.present"] for modality in self.widths], 1)
 
-    def forward(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
-
-    def probability(self, batch: Batch) -> Tensor:
-        return self.forward(batch).double().sigmoid()
-
-    def weighted_mistakes(self, logits: Tensor, labels: Tensor) -> Tensor:
-        """The paper's loss: survivors weigh N / (2 x survivors), counted after oversampling."""
+    def weighted_mistakes(self, outputs: Tensor, batch: Batch) -> Tensor:
+        """The task's loss with the paper's weights: survivors count N / (2 x survivors), after oversampling."""
         survivors, deaths = self.context["class_counts"]
-        weight = (survivors + deaths * (1 + self.settings["oversampling"])) / (2 * max(1, survivors))
-        return F.binary_cross_entropy_with_logits(
-            logits, labels.float(), torch.where(labels == 1, 1.0, weight), reduction="none"
-        )
+        weight = (survivors + deaths * (1 + self.settings.oversampling)) / (2 * max(1, survivors))
+        return self.outcome_task.loss(outputs, batch) * torch.where(batch["label"] == 1, 1.0, weight)
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.weighted_mistakes(self.forward(batch), batch["label"]).mean()
+        """What the default phase minimises."""
+        return self.weighted_mistakes(self.one_per_sample(batch), batch).mean()
 
     def after_epoch(self, data: Data) -> None:
         """Runs before each validation."""
 
     def phases(self, data: Data) -> list[Phase]:
-        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
-        fading: Callable[[float], float] | None = cosine(epochs) if settings["cosine"] else None
-        groups = [Group([self], settings["rate"], WEIGHT_DECAY, fading)]
-        draw = oversampled(settings["oversampling"])
+        settings, epochs = self.settings, self.scaled(self.settings.epochs)
+        fading: Callable[[float], float] | None = cosine(epochs) if settings.cosine else None
+        groups = [Group([self], settings.rate, WEIGHT_DECAY, fading)]
+        draw = oversampled(settings.oversampling)
         return [
             Phase(
                 "train",
                 epochs,
                 groups,
                 self.loss,
-                settings["batch_size"],
+                settings.batch_size,
                 draw,
-                settings["optimiser"],
+                settings.optimiser,
                 after_epoch=self.after_epoch,
             )
         ]

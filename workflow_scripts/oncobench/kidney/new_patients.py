@@ -1,88 +1,80 @@
-"""Scoring a table of patients who are in no cohort."""
+"""Patients who are in no cohort. Their scans go through the same stages, into a scratch store."""
 
-from functools import partial
+import os
 from pathlib import Path
 
 import pandas as pd
-from tqdm import tqdm
 
-from oncobench.cohorts.sources.multimodal_table import read_patients, read_scans
-from oncobench.errors import InputError, UnusableScanError, suggest
-from oncobench.kidney.extraction import NO_TILES, ScanEncoder
-from oncobench.kidney.patients import Scans
-from oncobench.kidney.pipeline import SELECTION
-from oncobench.kidney.scans import inspect_scan
-from oncobench.kidney.trained import score_patients
-from oncobench.storage.model_folder import read_description
-from oncobench.storage.tables import PREDICTOR
+from oncobench.cohorts.sources.multimodal_table import SCAN_COLUMNS, read_patients, read_scans
+from oncobench.cohorts.study import NewInputs
+from oncobench.config.validation import build
+from oncobench.errors import InputError, suggest
+from oncobench.kidney import jobs, selection
+from oncobench.kidney.settings import Extraction
+from oncobench.storage.files import write_json
+from oncobench.storage.model_folder import Description, read_description
+from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
 from oncobench.storage.user_table import read_table
-from oncobench.training.predictions import averaged
-from oncobench.training.runs import load_model
+from oncobench.training.networks import load_model
+from oncobench.training.predictions import NewSamples
+from oncobench.workflow.job import Place
+from oncobench.workflow.running import run_here
 
-SCAN_COLUMNS = ["scan_id", "sample_id", "modality", "path", "chosen", "kind", "vector", "reason"]
 
-
-def score_table(
-    folder: Path, inputs: list[Path], scans: str | None, folds: list[int], file: str, device: str
-) -> pd.DataFrame:
-    if len(inputs) > 1:
-        raise InputError(f"{folder}: this model takes one table of patients. Name their scans with --scans.")
-    selection = load_model(folder / SELECTION, folds[0])
-    coding = selection.context["coding"]
-    patients = read_patients(
-        read_table(inputs[0], ["patient_id", *coding]), {name: rule["numeric"] for name, rule in coding.items()}
+def prepare_patients(model: Path, given: NewInputs, device: str) -> NewSamples:
+    """Columns are read as the model learnt them, and scans are encoded as its own were."""
+    if len(given.paths) > 1:
+        raise InputError(f"{model}: this model takes one table of patients. Name their scans with --scans.")
+    folder = model / jobs.SELECTION
+    description = read_description(folder)
+    patients = _read_patients(given.paths[0], folder, description)
+    vectors = _encode(_read_scans(given, patients.patient_id, description), folder, given.scratch, device)
+    scans = read_csv(vectors.scans)
+    reasons = scans.reason.mask(
+        (scans.tissue == "normal") & (not description.settings["normal_tissue"]), "normal tissue"
     )
-    codes = selection.settings["unknown_codes"]
+    unused = reasons[reasons != ""].groupby(scans.sample_id).agg(lambda own: ", ".join(sorted(set(own))))
+    reason = ("scans set aside: " + patients.patient_id.map(unused).astype("str")).fillna("")
+    listed = pd.DataFrame({"patient_id": patients.patient_id, "doubt": "", "reason": reason})
+    return NewSamples(listed, patients, jobs.Patients([vectors]))
+
+
+def _read_patients(path: Path, folder: Path, description: Description) -> pd.DataFrame:
+    coding, codes = load_model(folder, 0, selection.Network).context["coding"], description.settings["unknown_codes"]
+    table = read_table(path, ["patient_id", *coding])
+    patients = read_patients(table, {name: rule["numeric"] for name, rule in coding.items()})
     for name in coding:
-        patients[PREDICTOR + name] = patients[PREDICTOR + name].mask(
-            patients[PREDICTOR + name].isin(codes.get(name, codes.get("*", [])))
-        )
-    found = pd.DataFrame(columns=SCAN_COLUMNS)
-    if selection.modalities and scans != "none":
-        path = Path(scans or inputs[0].with_name("scans.csv"))
-        if not path.is_file():
-            raise InputError(
-                f"{path}: this table of scans does not exist. Name one with --scans, or say `--scans none`."
-            )
-        found = _encode_scans(folder / SELECTION, path, patients.patient_id, device)
-    usable = Scans(found[found.reason == ""].sort_values("scan_id"))
-    probability, threshold = averaged(partial(score_patients, folder, file, device, usable), folds)(
-        0, patients.assign(label=-1)
-    )
-    table = pd.DataFrame({"patient_id": patients.patient_id, "probability": probability})
-    unused = (
-        found[found.reason != ""]
-        .groupby("sample_id")
-        .reason.agg(lambda reasons: "scans set aside: " + ", ".join(sorted(set(reasons))))
-    )
-    return table.assign(
-        prediction=(table.probability >= threshold).astype("Int64").where(table.probability.notna()),
-        threshold=threshold,
-        reason=table.patient_id.map(unused).astype("str").mask(table.probability.isna(), "lacks the model's modality"),
-    )
+        values = patients[PREDICTOR + name]
+        patients[PREDICTOR + name] = values.mask(values.isin(codes.get(name, codes.get("*", []))))
+    return patients
 
 
-def _encode_scans(folder: Path, path: Path, patients: pd.Series, device: str) -> pd.DataFrame:
-    description, rows = read_description(folder), []
-    weights = {file.name.partition("-")[0]: str(file) for file in folder.glob("*-encoder.*")}
-    encode = ScanEncoder(description["settings"]["extraction"], weights, device)
-    for scan in tqdm(read_scans(path, patients).to_dict("records"), unit="scan", disable=None, leave=False):
-        if scan["modality"] not in description["kinds"]:
+def _read_scans(given: NewInputs, patients: pd.Series, description: Description) -> pd.DataFrame:
+    known = description.details["kinds"]
+    if not known or given.scans == "none":
+        return pd.DataFrame(columns=SCAN_COLUMNS)
+    path = Path(given.scans or given.paths[0].with_name("scans.csv"))
+    if not path.is_file():
+        raise InputError(f"{path}: this table of scans does not exist. Name one with --scans, or say `--scans none`.")
+    scans = read_scans(path, patients)
+    for modality in sorted(set(scans.modality) - set(known)):
+        raise InputError(f"{path}: the model knows no modality '{modality}'. {suggest(modality, known)}")
+    return scans
+
+
+def _encode(scans: pd.DataFrame, folder: Path, scratch: Path, device: str) -> jobs.VectorShard:
+    description, at = read_description(folder), Place(scratch, "shard0", device)
+    listed, encoders = scratch / "scans.csv", scratch / "encoders.json"
+    write_csv(scans, listed)
+    write_json({file.name.partition("-")[0]: (file.absolute(), "") for file in folder.glob("*-encoder*")}, encoders)
+    inspect = jobs.InspectScans(at, listed, listed, 0, 1)
+    run_here(inspect.outputs, [inspect], os.cpu_count() or 1)
+    for scan in read_csv(inspect.inspected).query("reason == ''").itertuples():
+        if scan.kind != (kind := description.details["kinds"][scan.modality]):
             raise InputError(
-                f"{path}: the model knows no modality '{scan['modality']}'. "
-                f"{suggest(scan['modality'], description['kinds'])}"
+                f"{scan.path}: this is a {scan.kind}, but the model learnt '{scan.modality}' from {kind}s."
             )
-        try:
-            if scan["tissue"] == "normal" and not description["settings"]["normal_tissue"]:
-                raise UnusableScanError(scan["path"], "normal tissue")
-            scan |= inspect_scan(Path(scan["path"]), scan["microns_per_pixel"])[0]
-            if scan["kind"] != (known := description["kinds"][scan["modality"]]):
-                raise InputError(
-                    f"{scan['path']}: this is a {scan['kind']}, "
-                    f"but the model learnt '{scan['modality']}' from {known}s."
-                )
-            vector = encode(scan)
-            rows.append(scan | {"vector": vector, "reason": "" if len(vector) else NO_TILES})
-        except UnusableScanError as error:
-            rows.append(scan | {"reason": error.reason})
-    return pd.DataFrame(rows, columns=SCAN_COLUMNS)
+    extraction = build(Extraction, description.settings["extraction"], str(folder))
+    extract = jobs.ExtractVectors(at, inspect.inspected, encoders, extraction, 0)
+    run_here(extract.outputs, [extract], os.cpu_count() or 1)
+    return jobs.VectorShard(extract.scans, extract.vectors)

@@ -1,12 +1,12 @@
 """Patients' columns and scan vectors, before anything is fitted to them."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xxhash
 
+from oncobench.kidney.jobs import VectorShard
 from oncobench.storage.files import fingerprint
 from oncobench.storage.tables import read_csv
 
@@ -18,15 +18,16 @@ class Scans:
     table: pd.DataFrame
 
     @classmethod
-    def load(cls, shards: list[Path], normal_tissue: bool) -> "Scans":
-        parts = []
+    def load(cls, shards: list[VectorShard], normal_tissue: bool) -> "Scans":
+        """Without `normal_tissue`, the slides known to be of normal tissue are left out."""
+        tables = []
         for shard in shards:
-            table, values = read_csv(shard), np.load(shard.with_suffix(".npy"))
+            table, values = read_csv(shard.scans), np.load(shard.vectors)
             vectors = [
                 values[end - length : end] for end, length in zip(table.length.cumsum(), table.length, strict=True)
             ]
-            parts.append(table.assign(vector=pd.Series(vectors, table.index, object)))
-        table = pd.concat(parts).query("reason == ''").sort_values("scan_id", ignore_index=True)
+            tables.append(table.assign(vector=pd.Series(vectors, table.index, object)))
+        table = pd.concat(tables).query("reason == ''").sort_values("scan_id", ignore_index=True)
         return cls(table if normal_tissue else table[table.tissue != "normal"])
 
     def of(self, modality: str, samples: pd.Series) -> pd.DataFrame:
@@ -35,7 +36,12 @@ class Scans:
         own = own.assign(row=pd.Index(samples).get_indexer(own.sample_id))
         return own[own.row >= 0]
 
-    def digest(self) -> str:
+    def among(self, samples: pd.Series) -> "Scans":
+        """The scans of these patients."""
+        return Scans(self.table[self.table.sample_id.isin(samples)])
+
+    def content_hash(self) -> str:
+        """Of all that a model can learn from them."""
         content = xxhash.xxh3_64()
         for vector in self.table.vector:
             content.update(vector.tobytes())

@@ -3,23 +3,28 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from oncobench.errors import InputError
+from oncobench.errors import InputError, ModelError
 from oncobench.features.device import pick_device
 from oncobench.kidney.base import MultimodalModel
+from oncobench.kidney.encoder_files import read_encoders
+from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION, Bags, Patients, SelectScans, VectorShard
 from oncobench.kidney.patients import Scans
-from oncobench.storage.files import file_hash, fingerprint, read_json
+from oncobench.kidney.reconstruction import Network as Reconstruction
+from oncobench.kidney.selection import Network as Selection
+from oncobench.kidney.selection import Settings as SelectionSettings
+from oncobench.storage.files import fingerprint
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import read_csv, write_csv
-from oncobench.training.runs import Run, load_model, network_class
+from oncobench.training.jobs import model_folder
+from oncobench.training.model import Context
+from oncobench.training.networks import load_model, network_class
+from oncobench.training.runs import Lesson, Training
 from oncobench.training.samples import Batch, Data, TensorSamples
-
-SELECTION, RECONSTRUCTION = "selection", "reconstruction"
 
 
 def device_for(requested: str) -> torch.device:
@@ -28,10 +33,12 @@ def device_for(requested: str) -> torch.device:
 
 
 def rows_where(batch: Batch, wanted: torch.Tensor) -> Batch:
+    """The marked patients of a batch."""
     return {name: value[wanted] for name, value in batch.items()}
 
 
 def training_means(batch: Batch) -> dict[str, list[float]]:
+    """Each scan modality's mean vector, over the patients who have it."""
     names = [name.removesuffix(".mean") for name in batch if name.endswith(".mean")]
     return {name: batch[name][batch[f"{name}.present"]].mean(0).tolist() for name in names}
 
@@ -44,15 +51,16 @@ class Preparation:
     fold: int
 
     @cached_property
-    def selection(self) -> Any:
-        return load_model(self.folders[SELECTION], self.fold)
+    def selection(self) -> Selection:
+        return load_model(self.folders[SELECTION], self.fold, Selection)
 
     @cached_property
-    def reconstruction(self) -> Any:
-        return load_model(self.folders[RECONSTRUCTION], self.fold)
+    def reconstruction(self) -> Reconstruction:
+        return load_model(self.folders[RECONSTRUCTION], self.fold, Reconstruction)
 
     def select(self, rows: pd.DataFrame, scans: Scans) -> Batch:
-        return dict(self.selection.prepare(rows, scans)[0])
+        """The patients as a batch, with one vector per modality."""
+        return self.selection.prepare(rows, scans)[0]
 
     def fill(self, batch: Batch, how: str, means: dict[str, list[float]]) -> Batch:
         """Stand-ins for the missing scans, which then count as present."""
@@ -70,98 +78,79 @@ class Preparation:
         return filled
 
 
-def plan_selection(
-    blinded: Path, scans: list[Path], encoders: Path, settings: dict[str, Any], seed: int, device: str, code: str
-) -> Run:
-    rows, vectors, where = (
-        read_csv(blinded).query("split == 'train'"),
-        Scans.load(scans, settings["normal_tissue"]),
-        device_for(device),
-    )
-    if settings["selection"] == "given" and not vectors.table.chosen.any():
+def stage_folders(patients: Patients) -> dict[str, Path]:
+    """The model folders of the selection and, if it is used, the reconstruction."""
+    return {name: model_folder(trained) for name, trained in patients.stages.items()}
+
+
+def load_scans(vectors: list[VectorShard], selection_folder: Path) -> Scans:
+    """The scans that a selection reads."""
+    return Scans.load(vectors, read_description(selection_folder).settings["normal_tissue"])
+
+
+def _hash_of(rows: pd.DataFrame, task: str) -> str:
+    """The same whether or not a blank elsewhere in a column has made its whole numbers floats."""
+    table = rows.astype(dict.fromkeys(rows.select_dtypes("number"), float))
+    return fingerprint(table.to_csv(index=False), task)
+
+
+def plan_selection(bags: Bags, lesson: Lesson) -> Training:
+    """The selection sees training patients only."""
+    settings, where = SelectionSettings(lesson.spec.settings), device_for(lesson.device)
+    rows, vectors = lesson.rows[lesson.rows.split == "train"], Scans.load(bags.vectors, settings.normal_tissue)
+    if settings.selection == "given" and not vectors.table.chosen.any():
         raise InputError("The config says `selection: given`, but the table of scans marks none as `chosen`.")
-    spec = {"module": "oncobench.kidney.selection", "file": "", "settings": settings}
-    weights = {
-        f"{kind}-encoder{Path(file['path']).suffix}": Path(file["path"]) for kind, file in read_json(encoders).items()
-    }
-    own = Scans(vectors.table[vectors.table.sample_id.isin(rows.sample_id)])
-    inputs = {
-        "patients": fingerprint(rows.to_csv(index=False)),
-        "vectors": own.digest(),
-        **{name: file_hash(file) for name, file in weights.items()},
-    }
-    details = {"kinds": dict(zip(own.table.modality, own.table.kind, strict=True))}
-    network = network_class(spec["module"])  # type: ignore[arg-type]
-    return Run(
-        spec,
-        seed,
-        int(rows.fold.max()) + 1,
-        code,
-        inputs,
-        lambda fold: network.start(settings, rows[rows.fold == fold], vectors, where),
-        details,
-        weights,
+    own, encoders = vectors.among(rows.sample_id), read_encoders(bags.encoders).values() if bags.encoders else []
+    learnt_from = {"patients": _hash_of(rows, lesson.task), "vectors": own.content_hash()}
+    return Training(
+        lambda fold: Selection.start(settings, rows[rows.fold == fold], own, lesson.task, where),
+        learnt_from | {file.path.name: file.content for file in encoders},
+        {"kinds": dict(zip(own.table.modality, own.table.kind, strict=True))},
+        {file.path.name: file.path for file in encoders},
     )
 
 
-def plan_run(
-    blinded: Path,
-    scans: list[Path],
-    stages: list[Path],
-    spec: dict[str, Any],
-    seed: int,
-    watch_test: bool,
-    device: str,
-    code: str,
-) -> Run:
-    """`stages` are the receipts of the selection and, if it is used, the reconstruction."""
-    folders = dict(zip((SELECTION, RECONSTRUCTION), (stage.parent for stage in stages), strict=False))
-    rows, settings, where = read_csv(blinded), spec["settings"], device_for(device)
-    rows = rows if watch_test else rows[rows.split != "test"]
-    vectors = Scans.load(scans, read_description(folders[SELECTION])["settings"]["normal_tissue"])
-    network = network_class(spec["module"], spec["file"])
+def plan_training(patients: Patients, lesson: Lesson) -> Training:
+    """A model learns from what the stages before it prepare."""
+    folders, where = stage_folders(patients), device_for(lesson.device)
+    rows = lesson.rows if patients.score_test_by_epoch else lesson.rows[lesson.rows.split != "test"]
+    vectors = load_scans(patients.vectors, folders[SELECTION]).among(rows.sample_id)
+    network, settings = network_class(lesson.spec, MultimodalModel)
 
     def build(fold: int) -> tuple[MultimodalModel, Data]:
         preparation, own = Preparation(folders, fold), rows[rows.fold == fold]
         batch = preparation.select(own, vectors)
-        parts = {
+        sides = {
             split: rows_where(batch, torch.tensor((own.split == split).to_numpy()))
             for split in ("train", "validation", "test")
         }
         widths = {name: value.shape[1] for name, value in batch.items() if f"{name}.present" in batch}
-        context = {
-            "widths": widths,
-            "coding": preparation.selection.context["coding"],
-            "means": training_means(parts["train"]),
-        }
         if not any(widths.values()):
-            raise InputError(f"{blinded}: the training patients have neither a usable predictor nor a usable scan.")
-        parts = {
-            split: preparation.fill(part, settings.get("fill", "none"), context["means"])
-            for split, part in parts.items()
-        }
+            raise ModelError("the training patients have neither a usable predictor nor a usable scan.")
+        means, coding = training_means(sides["train"]), preparation.selection.context["coding"]
+        context: Context = {"task": lesson.task, "widths": widths, "coding": coding, "means": means}
+        sides = {split: preparation.fill(side, settings.get("fill", "none"), means) for split, side in sides.items()}
         model = network(settings, context)
         train, validation = (
-            TensorSamples(rows_where(parts[split], model.applies_to(parts[split])), where)
+            TensorSamples(rows_where(sides[split], model.applies_to(sides[split])), where)
             for split in ("train", "validation")
         )
         if len(train) < 2:
-            raise InputError(f"{blinded}: fewer than two training patients have the modality that a model needs.")
+            raise ModelError("fewer than two training patients have the modality that it needs.")
         context["class_counts"] = np.bincount(train.labels, minlength=2).tolist()
-        return model, Data(train, validation, TensorSamples(parts["test"], where) if watch_test else None)
+        return model, Data(train, validation, TensorSamples(sides["test"], where))
 
-    inputs = {name: read_description(folder)["fingerprint"] for name, folder in folders.items()}
-    inputs |= {
-        "patients": fingerprint(rows.to_csv(index=False)),
-        "vectors": Scans(vectors.table[vectors.table.sample_id.isin(rows.sample_id)]).digest(),
-    }
-    return Run(spec, seed, int(rows.fold.max()) + 1, code, inputs, build, {"study": "kidney"}, folders)
+    stages = {name: read_description(folder).identity for name, folder in folders.items()}
+    learnt_from = stages | {"patients": _hash_of(rows, lesson.task), "vectors": vectors.content_hash()}
+    return Training(build, learnt_from, attachments=folders)
 
 
-def list_selected(blinded: Path, scans: list[Path], receipt: Path, selected: Path) -> None:
-    vectors = Scans.load(scans, read_description(receipt.parent)["settings"]["normal_tissue"])
+def list_selected(job: SelectScans) -> None:
+    """Write which scan stands for each patient and modality."""
+    folder = model_folder(job.trained)
+    vectors = load_scans(job.model_inputs.vectors, folder)
     folds = [
-        load_model(receipt.parent, fold).prepare(rows, vectors)[1].assign(fold=fold)
-        for fold, rows in read_csv(blinded).groupby("fold")
+        load_model(folder, fold, Selection).prepare(rows, vectors)[1].assign(fold=fold)
+        for fold, rows in read_csv(job.blinded).groupby("fold")
     ]
-    write_csv(pd.concat(folds), selected)
+    write_csv(pd.concat(folds), job.selected)

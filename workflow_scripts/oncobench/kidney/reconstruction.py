@@ -1,21 +1,20 @@
 """Rebuilding a missing modality's vector from the others, through a shared latent vector."""
 
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from oncobench.kidney.base import CLINICAL, WIDTH, MultimodalModel, layers
-from oncobench.training.model import Phase, Settings
+from oncobench.kidney.settings import NetworkSettings
+from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {"epochs": 600, "batch_size": 14, "optimiser": "adamw", "rate": 1e-3, "cosine": True, "oversampling": 6}
 DROPOUT = 0.2
 
 
 class Network(MultimodalModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    def __init__(self, settings: NetworkSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.encoders = nn.ModuleList(layers(width, WIDTH, WIDTH, activate_last=True) for width in self.widths.values())
         self.mixer = layers(WIDTH * len(self.widths), WIDTH, WIDTH, activate_last=True)

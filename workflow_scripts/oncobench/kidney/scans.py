@@ -1,7 +1,8 @@
 """Opening each scan once before any encoder runs: is it usable, what is its hash, what does it look like."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,17 +14,46 @@ from oncobench.cohorts.shards import in_shard
 from oncobench.errors import InputError, UnusableScanError
 from oncobench.imaging.slide import Slide, slide_file
 from oncobench.imaging.volume import open_volume, upright_voxels
-from oncobench.reuse import reuse_or_make
+from oncobench.kidney.jobs import InspectScans
 from oncobench.storage.files import atomic, fingerprint, tree
 from oncobench.storage.tables import read_csv, write_csv
-from oncobench.watch import stamp
+from oncobench.workflow.keys import Trace
 
 VECTOR, VOLUME, SLIDE = "vector", "volume", "slide"
-FOUND = {"kind": "", "pixel_hash": "", "length": np.nan, "reason": "", "note": "", "preview": ""}
+VECTOR_SUFFIXES = (".npy", ".npz")
+COMPANIONS = ("", ".raw", ".zraw", ".img", ".hdr")  # of MIRAX, MetaImage and Analyze files
 PREVIEW = 96
 
 
+@dataclass
+class Scan:
+    """Where a scan is, and its resolution if the user gave one."""
+
+    scan_id: str
+    path: Path
+    microns_per_pixel: float
+
+
+class Found(NamedTuple):
+    """What inspection adds to a scan's row."""
+
+    kind: str = ""
+    pixel_hash: str = ""
+    length: float = np.nan
+    reason: str = ""
+    note: str = ""
+    preview: str = ""
+    file_hash: str = ""
+
+
+def scans_of(table: pd.DataFrame) -> list[Scan]:
+    """The rows of a table of scans."""
+    rows = table.reindex(columns=["scan_id", "path", "microns_per_pixel"]).itertuples(index=False)
+    return [Scan(scan_id, Path(path), microns) for scan_id, path, microns in rows]
+
+
 def read_vector(path: Path) -> np.ndarray:
+    """One vector of finite numbers, from a `.npy` or `.npz` file."""
     try:
         loaded = np.load(path)
         (array,) = loaded.values() if path.suffix == ".npz" else [loaded]
@@ -35,17 +65,15 @@ def read_vector(path: Path) -> np.ndarray:
     return vector.ravel()
 
 
-def inspect_scan(path: Path, microns_per_pixel: float) -> tuple[dict[str, Any], np.ndarray]:
-    """What is recorded about a scan, and a strip of three small pictures of a raw one."""
-    if path.suffix in (".npy", ".npz"):
-        vector = read_vector(path)
-        return {"kind": VECTOR, "pixel_hash": _hash(vector), "length": len(vector)}, np.empty(0)
+def _inspect_raw(scan: Scan) -> tuple[Found, np.ndarray]:
+    """What is recorded about a scan, and a strip of three small pictures of it."""
+    path = scan.path
     if path.suffix == ".svs" or slide_file(path):
-        slide = Slide(path, microns_per_pixel)
+        slide = Slide(path, scan.microns_per_pixel)
         if not slide.tissue.any():
             raise UnusableScanError(path, "no tissue found")
         mask = np.repeat(slide.tissue[..., None], 3, 2)
-        return {"kind": SLIDE, "pixel_hash": _hash(slide.overview)}, _strip(
+        return Found(SLIDE, _hash(slide.overview)), _strip(
             [slide.overview, 255 * mask, np.where(mask, slide.overview, 0)]
         )
     volume, note = open_volume(path)
@@ -53,7 +81,7 @@ def inspect_scan(path: Path, microns_per_pixel: float) -> tuple[dict[str, Any], 
     middles = [np.take(voxels, side // 2, axis)[:: -1 if axis else 1] for axis, side in enumerate(voxels.shape)]
     levels = np.percentile(middles[0].clip(-1024), [1, 99.5]) + [0, 1e-6]
     pictures = [np.repeat(np.interp(middle, levels, [0, 255])[..., None], 3, 2) for middle in middles]
-    return {"kind": VOLUME, "pixel_hash": _hash(voxels), "note": note}, _strip(pictures)
+    return Found(VOLUME, _hash(voxels), note=note), _strip(pictures)
 
 
 def _hash(array: np.ndarray) -> str:
@@ -66,40 +94,42 @@ def _strip(pictures: list[np.ndarray]) -> np.ndarray:
     )
 
 
-def scan_key(scan: dict[str, Any], *more: object) -> str:
-    """Changes whenever one of the scan's files does."""
-    return fingerprint(
-        [(str(file), stamp(file)) for file in tree(Path(scan["path"]))], scan.get("microns_per_pixel"), *more
-    )
-
-
-def inspect_shard(parts: Path, shard: int, shards: int, code: str, inspected: Path, placed: Path) -> None:
-    scans = read_csv(parts)
-    scans = scans[in_shard(scans.scan_id, shard, shards)].sort_values("scan_id").to_dict("records")
-    folder = inspected.parent / "previews"
-    rows = [
-        FOUND | scan | ({} if scan.get("reason") else _inspect_once(scan, folder, code))
-        for scan in tqdm(scans, "scans", disable=None, leave=False)
+def inspect_shard(job: InspectScans, trace: Trace) -> None:
+    """Raw scans get a strip of pictures in `previews/`, and are opened again only when their files change."""
+    table = read_csv(job.listed)
+    table = table[in_shard(table.scan_id, job.shard, job.shards)].sort_values("scan_id", ignore_index=True)
+    reasons = table.get("reason", [""] * len(table))
+    scans, folder = tqdm(scans_of(table), "scans", disable=None, leave=False), job.inspected.parent / "previews"
+    found = [
+        Found(reason=reason) if reason else _inspect_once(scan, folder, trace)
+        for scan, reason in zip(scans, reasons, strict=True)
     ]
-    table = pd.DataFrame(rows) if rows else read_csv(parts)[:0].assign(**FOUND)
+    table = table.drop(columns="reason", errors="ignore").join(pd.DataFrame(found, columns=list(Found._fields)))
     # A patient stays in the cohort whatever becomes of their scans.
-    write_csv(table.assign(excluded="", shard=shard), inspected)
-    write_csv(table, placed)
+    write_csv(table.assign(excluded="", shard=job.shard), job.inspected)
+    write_csv(table, job.lesions_or_scans)
 
 
-def _inspect_once(scan: dict[str, Any], folder: Path, code: str) -> dict[str, Any]:
-    path, microns = Path(scan["path"]), scan.get("microns_per_pixel", np.nan)
-    if path.suffix in (".npy", ".npz"):
-        return inspect_scan(path, microns)[0]
-    preview = folder / f"{fingerprint(scan['scan_id'])}.npy"
+def _inspect_once(scan: Scan, folder: Path, trace: Trace) -> Found:
+    content = fingerprint([trace.read(file) for file in scan_files(scan.path)], scan.microns_per_pixel)
+    if scan.path.suffix in VECTOR_SUFFIXES:
+        vector = read_vector(scan.path)
+        return Found(VECTOR, _hash(vector), len(vector), file_hash=content)
+    preview = folder / f"{fingerprint(scan.scan_id)}.npy"
 
-    def inspect() -> dict[str, Any]:
+    def inspect() -> Found:
         try:
-            found, strip = inspect_scan(path, microns)
+            found, strip = _inspect_raw(scan)
         except UnusableScanError as error:
-            return {"reason": error.reason}
+            return Found(reason=error.reason)
         with atomic(preview) as scratch:
             np.save(scratch, strip)
-        return found | {"preview": preview.name}
+        return found._replace(preview=preview.name)
 
-    return dict(reuse_or_make(preview, scan_key(scan, code), inspect))
+    return Found(*trace.reuse(preview, content, inspect))._replace(file_hash=content)
+
+
+def scan_files(path: Path) -> list[Path]:
+    """A scan's file or folder, with what lies below it. Some formats keep their pixels beside the named file."""
+    beside = [] if path.suffix in VECTOR_SUFFIXES else [path.with_suffix(suffix) for suffix in COMPANIONS]
+    return [file for start in dict.fromkeys([path, *filter(Path.exists, beside)]) for file in tree(start)]

@@ -1,7 +1,6 @@
 """From a patient's columns and scans to one vector per modality. All of it is fitted on training patients."""
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, layers
 from oncobench.kidney.clusters import fit_clusters, nearest_cluster
 from oncobench.kidney.columns import as_numbers, encode, fit_coding
 from oncobench.kidney.patients import Scans
 from oncobench.storage.tables import predictors_of
-from oncobench.training.model import Group, Model, Phase, Settings
+from oncobench.training.model import Context, Group, Model, Phase
 from oncobench.training.samples import Batch, Data, TensorSamples, oversampled
 
 # Epochs, optimiser, extra copies of each death, and noise. Other modalities train like slides.
@@ -24,7 +24,17 @@ WARM_UP_SHARES = [0, 2 / 9, 4 / 9]  # of MRI survivors, added to a balanced set 
 WARM_UP_EPOCHS = 10
 
 
+class Settings(ModelSettings):
+    """From the cohort's keys. `raw` is the authors' coding, without standardising."""
+
+    selection: str = "mil"
+    normal_tissue: bool = True
+    raw: bool = False
+
+
 class Standardiser(nn.Module):
+    """Centres and scales each vector by its nearest cluster."""
+
     centres: Tensor
     deviations: Tensor
 
@@ -41,11 +51,13 @@ class Standardiser(nn.Module):
 class Network(Model):
     """Scores each scan by multiple-instance learning: a patient's logit is that of their worst scan."""
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.modalities: dict[str, dict[str, int]] = context["modalities"]
         self.standardisers = nn.ModuleList(Standardiser(**shape) for shape in self.modalities.values())
-        widths = [shape["width"] for shape in self.modalities.values()] if settings["selection"] == "mil" else []
+        widths = [shape["width"] for shape in self.modalities.values()] if settings.selection == "mil" else []
         self.scorers = nn.ModuleList(
             nn.Sequential(nn.Dropout(0.2), layers(width, *[512] * (width > 512), 256, 128, 1)) for width in widths
         )
@@ -53,8 +65,9 @@ class Network(Model):
 
     @classmethod
     def start(
-        cls, settings: Settings, rows: pd.DataFrame, scans: Scans, device: torch.device
+        cls, settings: Settings, rows: pd.DataFrame, scans: Scans, task: str, device: torch.device
     ) -> tuple["Network", Data]:
+        """Fit the coding and the standardisers, and return the model with what its scorers learn from."""
         fitted = {}
         for modality in sorted(scans.table.modality.unique()):
             own = scans.of(modality, rows.sample_id)
@@ -63,14 +76,16 @@ class Network(Model):
                 released = bool(own.get("released", pd.Series([0])).any()) and modality != "wsi"
                 fitted[modality] = (
                     (np.zeros_like(vectors[:1]), np.ones_like(vectors[:1]))
-                    if settings["raw"]
+                    if settings.raw
                     else fit_clusters(vectors, released)
                 )
         shapes = {
             modality: dict(zip(("clusters", "width"), centres.shape, strict=True))
             for modality, (centres, _) in fitted.items()
         }
-        model = cls(settings, {"modalities": shapes, "coding": fit_coding(predictors_of(rows), settings["raw"])})
+        model = cls(
+            settings, {"task": task, "modalities": shapes, "coding": fit_coding(predictors_of(rows), settings.raw)}
+        )
         for standardiser, (centres, deviations) in zip(model.standardisers, fitted.values(), strict=True):
             standardiser.centres, standardiser.deviations = torch.from_numpy(centres), torch.from_numpy(deviations)
         model.to(device)
@@ -78,7 +93,8 @@ class Network(Model):
             model.bags(position, scans.of(modality, rows.sample_id), len(rows))
             for position, modality in enumerate(shapes)
         ]
-        train = TensorSamples({"label": torch.tensor(rows.label.to_numpy(int)), "row": torch.arange(len(rows))}, device)
+        labels = torch.from_numpy(model.outcome_task.targets(rows)["label"])
+        train = TensorSamples({"label": labels, "row": torch.arange(len(rows))}, device)
         return model, Data(train, train)
 
     def bags(self, position: int, own: pd.DataFrame, patients: int) -> tuple[Tensor, Tensor]:
@@ -126,7 +142,8 @@ class Network(Model):
     def prepare(self, rows: pd.DataFrame, scans: Scans) -> tuple[Batch, pd.DataFrame]:
         """The patients as a batch, and the scans that were selected."""
         self.eval()
-        batch, chosen = {"label": torch.tensor(rows.label.fillna(-1).to_numpy(int))}, [scans.table[:0]]
+        batch = {name: torch.from_numpy(values) for name, values in self.outcome_task.targets(rows).items()}
+        chosen = [scans.table[:0]]
         for position, modality in enumerate(self.modalities):
             own = scans.of(modality, rows.sample_id)
             vectors, members = self.bags(position, own, len(rows))
@@ -135,7 +152,7 @@ class Network(Model):
                 0, torch.tensor(own.row.to_numpy(int), device=vectors.device), vectors[: len(own)]
             )
             selected = mean = sums / (members >= 0).sum(1, keepdim=True).clamp(min=1)
-            if self.settings["selection"] != "mean" and len(own):
+            if self.settings.selection != "mean" and len(own):
                 scores = (
                     self.scorers[position](vectors)[:, 0]
                     if self.scorers

@@ -1,94 +1,61 @@
 """Scoring patients with a trained multimodal model, and judging the stages before it."""
 
-from functools import partial
-from pathlib import Path
-
-import numpy as np
 import pandas as pd
 import torch
 
 from oncobench.errors import InputError
-from oncobench.kidney.patients import Scans
-from oncobench.kidney.pipeline import RECONSTRUCTION, SELECTION, Preparation, device_for, rows_where, training_means
+from oncobench.kidney.base import MultimodalModel
+from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION, JudgeReconstruction, VectorShard
+from oncobench.kidney.pipeline import Preparation, device_for, load_scans, rows_where, stage_folders, training_means
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import predictors_of, read_csv, write_csv
-from oncobench.training.loop import probabilities
-from oncobench.training.predictions import Scorer, averaged, write_predictions
-from oncobench.training.runs import load_model
+from oncobench.training.loop import scores_of
+from oncobench.training.networks import load_model
+from oncobench.training.predictions import Scorer, Scores, StoredModel
 from oncobench.training.samples import TensorSamples
 
 
-def score_patients(
-    folder: Path, file: str, device: str, scans: Scans, fold: int, rows: pd.DataFrame
-) -> tuple[np.ndarray, float]:
-    preparation, where = (
-        Preparation({name: folder / name for name in (SELECTION, RECONSTRUCTION)}, fold),
-        device_for(device),
-    )
-    _require_same_inputs(folder, preparation, rows, scans)
-    model = load_model(folder, fold, file).to(where)
-    batch = preparation.fill(preparation.select(rows, scans), model.settings["fill"], model.context["means"])
-    scores = probabilities(model, TensorSamples(batch, where))
-    return np.where(model.applies_to(batch).numpy(), scores, np.nan), float(model.threshold)
+class Trained(Scorer):
+    """A model with the stages that are stored in its folder."""
 
+    def __init__(self, stored: StoredModel, vectors: list[VectorShard]) -> None:
+        self.stored, self.device = stored, device_for(stored.device)
+        self.folders = {name: stored.folder / name for name in (SELECTION, RECONSTRUCTION)}
+        self.scans = load_scans(vectors, self.folders[SELECTION])
 
-def _require_same_inputs(folder: Path, preparation: Preparation, rows: pd.DataFrame, scans: Scans) -> None:
-    columns, kinds = predictors_of(rows), read_description(folder / SELECTION)["kinds"]
-    for name, rule in preparation.selection.context["coding"].items():
-        if name not in columns or (
-            columns[name].notna().any() and pd.api.types.is_numeric_dtype(columns[name]) != rule["numeric"]
-        ):
-            raise InputError(
-                f"{folder}: this model reads the predictor '{name}' as "
-                f"{'numbers' if rule['numeric'] else 'text'}, and these patients have no such column."
-            )
-    for modality, shape in preparation.selection.modalities.items():
-        for scan in scans.table[scans.table.modality == modality].to_dict("records"):
-            if scan["kind"] != kinds[modality] or len(scan["vector"]) != shape["width"]:
+    def score(self, fold: int, rows: pd.DataFrame) -> Scores:
+        preparation = Preparation(self.folders, fold)
+        self._require_same_inputs(preparation, rows)
+        model = load_model(self.stored.folder, fold, MultimodalModel, self.stored.file).to(self.device)
+        selected = preparation.select(rows, self.scans)
+        batch = preparation.fill(selected, model.settings.get("fill", "none"), model.context["means"])
+        scores = scores_of(model, TensorSamples(batch, self.device))
+        return Scores(scores, float(model.threshold), model.applies_to(batch).numpy())
+
+    def _require_same_inputs(self, preparation: Preparation, rows: pd.DataFrame) -> None:
+        columns, kinds = predictors_of(rows), read_description(self.folders[SELECTION]).details["kinds"]
+        for name, rule in preparation.selection.context["coding"].items():
+            if name not in columns or (
+                columns[name].notna().any() and pd.api.types.is_numeric_dtype(columns[name]) != rule["numeric"]
+            ):
                 raise InputError(
-                    f"{scan['path']}: the model's '{modality}' is a {kinds[modality]} that gives "
-                    f"{shape['width']} values, and this is not."
+                    f"{self.stored.folder}: this model reads the predictor '{name}' as "
+                    f"{'numbers' if rule['numeric'] else 'text'}, and these patients have no such column."
                 )
+        for modality, shape in preparation.selection.modalities.items():
+            for scan in self.scans.table[self.scans.table.modality == modality].itertuples():
+                if scan.kind != kinds[modality] or len(scan.vector) != shape["width"]:
+                    raise InputError(
+                        f"{scan.path}: the model's '{modality}' is a {kinds[modality]} that gives "
+                        f"{shape['width']} values, and this is not."
+                    )
 
 
-def predict(
-    receipt: Path,
-    blinded: Path,
-    manifest: Path,
-    scans: list[Path],
-    file: str,
-    borrowed: bool,
-    device: str,
-    predictions: Path,
-    validation: Path,
-    by_epoch: Path,
-) -> None:
-    folder, folds = receipt.parent, read_csv(blinded)
-    vectors = Scans.load(scans, read_description(folder / SELECTION)["settings"]["normal_tissue"])
-    score: Scorer = partial(score_patients, folder, file, device, vectors)
-    write_predictions(
-        averaged(score, range(read_description(folder)["folds"])) if borrowed else score,
-        folds,
-        manifest,
-        predictions,
-        validation,
-    )
-    epochs = [pd.DataFrame(columns=["sample_id"])]
-    for fold, rows in folds.query("split == 'test'").groupby("fold"):
-        if not borrowed and (watched := folder / f"fold{fold}-test-by-epoch.npy").exists():
-            epochs.append(
-                pd.DataFrame(np.load(watched).T, rows.sample_id)
-                .rename(columns=lambda epoch: f"epoch{epoch + 1}")
-                .reset_index()
-            )
-    write_csv(pd.concat(epochs), by_epoch)
-
-
-def judge_reconstruction(blinded: Path, scans: list[Path], stages: list[Path], errors: Path) -> None:
+def judge_reconstruction(job: JudgeReconstruction) -> None:
     """Hide each real vector of the test patients in turn, and measure each filling's squared error."""
-    folders = dict(zip((SELECTION, RECONSTRUCTION), (stage.parent for stage in stages), strict=True))
-    vectors, found = Scans.load(scans, read_description(folders[SELECTION])["settings"]["normal_tissue"]), []
-    for fold, rows in read_csv(blinded).groupby("fold"):
+    folders = stage_folders(job.patients)
+    vectors, found = load_scans(job.patients.vectors, folders[SELECTION]), []
+    for fold, rows in read_csv(job.blinded).groupby("fold"):
         preparation = Preparation(folders, fold)
         means = training_means(preparation.select(rows[rows.split == "train"], vectors))
         tested = preparation.select(rows[rows.split == "test"], vectors)
@@ -101,4 +68,6 @@ def judge_reconstruction(blinded: Path, scans: list[Path], stages: list[Path], e
             }
             found.append(pd.DataFrame(squared).assign(modality=modality))
     table = pd.concat(found) if found else pd.DataFrame(columns=["modality", RECONSTRUCTION, "mean", "zero"])
-    write_csv(table.groupby("modality").mean().join(table.modality.value_counts().rename("n")).reset_index(), errors)
+    write_csv(
+        table.groupby("modality").mean().join(table.modality.value_counts().rename("n")).reset_index(), job.errors
+    )

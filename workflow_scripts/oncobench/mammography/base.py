@@ -2,61 +2,67 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from oncobench.errors import ModelError
 from oncobench.mammography.encoder import FineTuned, Frozen
-from oncobench.training.model import Group, Model, Phase, Settings, cosine
+from oncobench.mammography.settings import BlackBoxSettings, MammographySettings
+from oncobench.training.model import Context, Group, Model, Phase, cosine
 from oncobench.training.samples import Batch
 
 
 @dataclass
 class Output:
+    """A model's answer, optionally with the patches that it rests on."""
+
     logits: Tensor  # images x 2: benign, malignant
     scores: Tensor | None = None  # images x patches
     centres: Tensor | None = None  # images x patches x (x, y)
 
 
 class MammographyModel(Model):
+    """`forward` gives an `Output`, from the cells of `self.encoder(batch)`."""
+
+    settings: MammographySettings
     uses_lesions = False
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    def __init__(self, settings: MammographySettings, context: Context) -> None:
         # The path of the pretrained weights is needed to start, and is not stored.
         super().__init__(settings, {key: value for key, value in context.items() if key != "weights"})
         self.frozen = "map" in context
         self.encoder = (
             Frozen(context, settings.get("channel_dropout", 0))
             if self.frozen
-            else FineTuned(settings["backbone"], context)
+            else FineTuned(settings.backbone, context)
         )
 
-    def forward(self, batch: Batch) -> Output:
-        raise NotImplementedError
-
-    def probability(self, batch: Batch) -> Tensor:
-        return self.probability_of(self.forward(batch))
+    def score_batch(self, batch: Batch) -> Batch:
+        return {"probability": self.probability_of(self(batch))}
 
     def probability_of(self, output: Output) -> Tensor:
+        """The probability of malignancy."""
+        if not isinstance(output, Output) or output.logits.shape[1:] != (2,):
+            raise ModelError("`forward` must give an Output with two logits per image: benign, malignant.")
         return output.logits.double().softmax(1)[:, 1]
 
     def explain(self, batch: Batch) -> Output:
+        """The output with its patches, for a model whose `forward` leaves them out."""
         return self.forward(batch)
 
     def class_weights(self) -> Tensor | None:
         """2 x patches. A patch's contribution to a class is its score times its weight."""
         return None
 
-    def single_phase(self, loss: Callable[[Batch], Tensor]) -> Phase:
+    def single_phase(self, settings: BlackBoxSettings, loss: Callable[[Batch], Tensor]) -> Phase:
         """How the black boxes train: all at once, at one rate, until validation stops improving."""
-        settings, epochs = self.settings, self.scaled(self.settings["epochs"])
-        group = Group(
-            [self], settings["rate"], settings["weight_decay"], cosine(epochs) if settings["cosine"] else None
-        )
-        return Phase("train", epochs, [group], loss, settings["batch_size"], patience=settings["patience"])
+        epochs = self.scaled(settings.epochs)
+        group = Group([self], settings.rate, settings.weight_decay, cosine(epochs) if settings.cosine else None)
+        return Phase("train", epochs, [group], loss, settings.batch_size, patience=settings.patience)
 
     def positive_weight(self) -> float:
+        """The weight that balances the classes in a loss."""
         benign, malignant = self.context["class_counts"]
         return float(benign / malignant)
 

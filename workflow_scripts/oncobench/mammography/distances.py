@@ -1,24 +1,26 @@
 """The prototype layer that ProtoPNet and BRAIxProtoPNet++ share."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from oncobench.mammography.cells import Cells
 from oncobench.mammography.prototypes import PrototypeModel
-from oncobench.training.model import Settings
+from oncobench.mammography.settings import DistanceSettings
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch
 
 
 class DistanceModel(PrototypeModel):
+    """Prototypes of each class, matched by squared distance."""
+
+    settings: DistanceSettings
     classes: Tensor
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    def __init__(self, settings: DistanceSettings, context: Context) -> None:
         super().__init__(settings, context)
-        depth = settings["depth"]
+        depth = settings.depth
         # A class cannot fill more prototypes than it has images, and unequal counts would bias the logits.
-        per_class = min(settings["prototypes"] // 2, *context["class_counts"])
+        per_class = min(settings.prototypes // 2, *context["class_counts"])
         self.add_on = nn.Sequential(
             nn.Linear(self.encoder.channels, depth), nn.ReLU(), nn.Linear(depth, depth), nn.Sigmoid()
         )
@@ -26,8 +28,8 @@ class DistanceModel(PrototypeModel):
             if isinstance(layer, nn.Linear):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out")
                 nn.init.zeros_(layer.bias)
-        self.add_on[0].weight.data *= settings["initial_gain"]
-        self.prototypes = nn.Parameter(0.5 + settings["initial_spread"] * (torch.rand(2 * per_class, depth) - 0.5))
+        next(self.add_on.parameters()).data *= settings.initial_gain
+        self.prototypes = nn.Parameter(0.5 + settings.initial_spread * (torch.rand(2 * per_class, depth) - 0.5))
         self.register_buffer("classes", torch.arange(2).repeat_interleave(per_class))
         self.weight = nn.Parameter(torch.where(self.owned_by(torch.arange(2)), 1.0, -0.5))
         self.make_room(2 * per_class)

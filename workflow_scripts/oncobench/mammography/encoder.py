@@ -1,20 +1,19 @@
 """From a batch to its cells: through a backbone that learns, or from a frozen backbone's cached maps."""
 
-from typing import Any
-
 import torch
 from torch import nn
 from torch.nn import functional as F
 
 from oncobench.features.backbone import TINY, Backbone
 from oncobench.mammography.cells import Cells
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch, Samples, collect
 
 STATISTICS_IMAGES = 128
 
 
 class FineTuned(nn.Module):
-    def __init__(self, name: str, context: dict[str, Any]) -> None:
+    def __init__(self, name: str, context: Context) -> None:
         super().__init__()
         self.size = context["size"]
         self.backbone = Backbone(name, context.get("weights", ""))
@@ -49,7 +48,7 @@ class Frozen(nn.Module):
     centre: torch.Tensor
     scale: torch.Tensor
 
-    def __init__(self, context: dict[str, Any], dropout: float) -> None:
+    def __init__(self, context: Context, dropout: float) -> None:
         super().__init__()
         self.dropout = dropout
         self.size, (self.channels, *self.grid) = context["size"], context["map"]

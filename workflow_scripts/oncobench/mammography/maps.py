@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,11 +10,13 @@ from tqdm import tqdm
 from oncobench.errors import InputError
 from oncobench.features.backbone import Backbone
 from oncobench.features.device import has_fast_bfloat16, pick_device
+from oncobench.features.jobs import weights_path
 from oncobench.mammography.cells import grid_centres
-from oncobench.mammography.store import ImageStore, map_array
-from oncobench.reuse import reuse_or_make
-from oncobench.storage.files import atomic, file_hash, fingerprint, read_json, require_space, write_json
-from oncobench.training.runs import save_weights
+from oncobench.mammography.jobs import ExtractMaps
+from oncobench.mammography.store import ImageStore
+from oncobench.storage.files import Json, atomic, read_json, require_space, write_json
+from oncobench.training.networks import save_weights
+from oncobench.workflow.keys import Trace
 
 # Later stages are coarser than a small lesion, and more specific to ImageNet.
 FROZEN_STRIDE = 16
@@ -24,12 +25,15 @@ PIXELS_WORTH_BFLOAT16 = 100_000
 
 
 def use_bfloat16(precision: str, size: Sequence[int], device: torch.device) -> bool:
+    """What the setting `precision` comes to, for images of this size on this device."""
     if precision == "auto":
         return has_fast_bfloat16(device) and size[0] * size[1] >= PIXELS_WORTH_BFLOAT16
     return precision == "bfloat16"
 
 
 class Extractor:
+    """From one image to the vectors and places of its tissue cells."""
+
     def __init__(self, backbone: Backbone, size: Sequence[int], device: torch.device) -> None:
         self.backbone, self.device = backbone.eval(), device
         self.shape = backbone.measure(size)[0]
@@ -38,6 +42,7 @@ class Extractor:
         backbone.to(device)
 
     def tissue_places(self, image: np.ndarray) -> np.ndarray:
+        """The cells whose middles lie on tissue, or all of them if none does."""
         places = np.flatnonzero(image[self.probes])
         return places if len(places) else np.arange(len(self.probes[0]))
 
@@ -48,31 +53,30 @@ class Extractor:
         return features[0].flatten(1).T[places].clamp(-65000, 65000).half().cpu().numpy(), places
 
 
-def extract_maps(
-    inspected: Path, weights: list[Path], backbone: str, shard: int, device: str, code: str, maps: Path
-) -> None:
-    store = ImageStore(inspected)
-    images = store.images[(store.images.shard == shard) & (store.images.excluded == "")]
-    vectors = maps.with_name("vectors.npy")
-    key = fingerprint(images.stored_hash.tolist(), [file_hash(file) for file in weights], code)
+def extract_maps(job: ExtractMaps, trace: Trace) -> None:
+    """`maps.json` says where each sample's cells lie in the arrays beside it, and what made them."""
+    store, weights = ImageStore(job.store), weights_path(job.weights)
+    images = store.images[(store.images.shard == job.shard) & (store.images.excluded == "")]
+    made_by, folder = trace.key(weights and trace.read(weights)), job.maps.with_name("cells")
 
-    def extract() -> dict[str, Any]:
-        where = pick_device(device)
+    def extract() -> Json:
+        where = pick_device(job.at.device)
         torch.manual_seed(0)  # matters only for a backbone that was asked for without weights
-        network = Backbone(backbone, "".join(map(str, weights)), FROZEN_STRIDE)
-        if shard == 0:
-            save_weights(network, maps.with_name(BACKBONE_FILE))
+        network = Backbone(job.backbone, weights, FROZEN_STRIDE)
+        if job.shard == 0:
+            save_weights(network, folder / BACKBONE_FILE)
         extractor = Extractor(network, store.size, where)
-        network.speed_up(where, use_bfloat16("auto", store.size, where), len(images) * store.size[0] * store.size[1])
-        return _write_cells(extractor, store, images.index.tolist(), vectors) | {
-            "map": extractor.shape,
-            "bfloat16": network.in_bfloat16,
-        }
+        pixels = len(images) * store.size[0] * store.size[1]
+        network.speed_up(where, use_bfloat16(job.precision, store.size, where), pixels)
+        starts = _write_cells(extractor, store, images.index.tolist(), folder / "vectors.npy")
+        return {"starts": starts, "map": extractor.shape, "bfloat16": network.in_bfloat16}
 
-    write_json(reuse_or_make(vectors, key, extract) | {"samples": images.index.tolist()}, maps)
+    found = trace.reuse(folder, [made_by, images.stored_hash.tolist()], extract)
+    record = {"samples": images.index.tolist(), "made_by": made_by, "content": trace.wrote(folder)}
+    write_json(found | record, job.maps)
 
 
-def _write_cells(extractor: Extractor, store: ImageStore, samples: list[str], vectors: Path) -> dict[str, Any]:
+def _write_cells(extractor: Extractor, store: ImageStore, samples: list[str], vectors: Path) -> list[int]:
     places = [extractor.tissue_places(store[sample]).astype(np.int32) for sample in samples]
     starts = np.cumsum([0, *map(len, places)]).tolist()
     require_space(vectors.parent, 2 * starts[-1] * extractor.shape[0], "this shard of the feature store")
@@ -87,17 +91,23 @@ def _write_cells(extractor: Extractor, store: ImageStore, samples: list[str], ve
             if not np.isfinite(cells).all():
                 raise InputError(f"{vectors}: the backbone gave values that are not finite. Check its weights.")
             stream.write(cells.tobytes())
-    return {"starts": starts}
+    return list(starts)
 
 
 class MapStore:
+    """Each sample's tissue cells, memory-mapped."""
+
     def __init__(self, shards: Sequence[Path]) -> None:
-        self.backbone_file = shards[0].with_name(BACKBONE_FILE)
+        self.backbone_file = shards[0].with_name("cells") / BACKBONE_FILE
+        self.made_by: str = read_json(shards[0])["made_by"]
         self.cells: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         for shard in shards:
             record = read_json(shard)
             self.shape, self.in_bfloat16 = record["map"], record["bfloat16"]
-            vectors, places = (np.asarray(map_array(shard.with_name(name))) for name in ("vectors.npy", "places.npy"))
+            vectors, places = (
+                np.asarray(np.load(shard.with_name("cells") / name, mmap_mode="r"))
+                for name in ("vectors.npy", "places.npy")
+            )
             for sample, start, end in zip(record["samples"], record["starts"], record["starts"][1:], strict=False):
                 self.cells[sample] = vectors[start:end], places[start:end]
 

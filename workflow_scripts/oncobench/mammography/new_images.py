@@ -1,68 +1,95 @@
-"""Scoring mammograms that are in no cohort."""
+"""Mammograms that are in no cohort. They go through the same preprocessing, into a scratch store."""
 
+from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
-from oncobench.errors import InputError, UnusableScanError
+from oncobench.cohorts.jobs import Store
+from oncobench.cohorts.study import NewInputs
+from oncobench.errors import InputError
+from oncobench.mammography.explanations.evidence import Evidence
 from oncobench.mammography.explanations.explain import gather_evidence
 from oncobench.mammography.explanations.pictures import draw_case
-from oncobench.mammography.preprocess import prepare_image
+from oncobench.mammography.jobs import Images, PreprocessImages
 from oncobench.mammography.trained import Trained
 from oncobench.storage.files import atomic, set_aside, tree
-
-COLUMNS = ["path", "probability", "prediction", "threshold", "explanation", "doubt", "reason"]
-
-
-def score_mammograms(
-    folder: Path, inputs: list[Path], folds: list[int], file: str, device: str, pictures: Path
-) -> pd.DataFrame:
-    paths = [
-        path
-        for given in inputs
-        for path in tree(given)
-        if path.is_file() and pictures.resolve() not in path.resolve().parents
-    ]
-    trained, rows = Trained(folder, device, file, len(paths)), []
-    threshold = float(np.mean([float(trained.model(fold).threshold) for fold in folds]))
-    if pictures.exists():
-        set_aside(pictures)
-    for number, path in enumerate(tqdm(paths, unit="image", disable=None, leave=False), 1):
-        try:
-            image, record = prepare_image(path, trained.size)
-        except InputError as error:
-            # A file that was named must be readable; a folder may hold other things too.
-            if path in inputs and not isinstance(error, UnusableScanError):
-                raise
-            rows.append({"path": str(path), "reason": str(error).removeprefix(f"{path}: ")})
-            continue
-        scored = _score(trained, image, folds, threshold, pictures / f"{number}.png")
-        rows.append({"path": str(path), "doubt": record["doubt"], **scored})
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"prediction": "Int64"})
+from oncobench.storage.model_folder import read_description
+from oncobench.storage.tables import read_csv, write_csv
+from oncobench.training.predictions import NewSamples, Scores, StoredModel
+from oncobench.workflow.job import Place
+from oncobench.workflow.running import run_here
 
 
-def _score(trained: Trained, image: np.ndarray, folds: list[int], threshold: float, picture: Path) -> dict[str, Any]:
-    cells = None if trained.description["finetune"] else trained.extractor(image)
-    found = [
-        gather_evidence(trained, fold, trained.samples([0], lambda _: image, cells and (lambda _: cells)))
-        for fold in folds
-    ]
-    probability = float(np.mean([evidence.probability[0] for evidence in found]))
-    row: dict[str, Any] = {
-        "probability": probability,
-        "prediction": int(probability >= threshold),
-        "threshold": threshold,
-    }
-    # Of several folds, the one shown agrees with the verdict and is nearest to their mean.
-    typical = min(
-        found,
-        key=lambda evidence: (evidence.prediction[0] != row["prediction"], abs(evidence.probability[0] - probability)),
-    )
-    if typical.scores.shape[1]:
+class Explaining(Trained):
+    """Keeps each image's evidence, so that one pass gives both the score and its picture."""
+
+    def __init__(self, stored: StoredModel, images: Images, count: int) -> None:
+        super().__init__(stored, images, count)
+        self.evidence: dict[str, list[tuple[Evidence, int]]] = defaultdict(list)
+
+    def score(self, fold: int, rows: pd.DataFrame) -> Scores:
+        found = gather_evidence(self.model(fold), self.samples(rows.sample_id))
+        for row, sample in enumerate(found.samples):
+            self.evidence[sample].append((found, row))
+        return Scores({"probability": found.probability}, float(self.model(fold).threshold))
+
+
+@dataclass
+class NewImages(NewSamples):
+    """Adds a picture of each image's explanation."""
+
+    model_inputs: Images
+    pictures: Path
+
+    def scorer(self, model: StoredModel) -> Explaining:
+        self._scorer = Explaining(model, self.model_inputs, len(self.rows))
+        return self._scorer
+
+    def explanations(self, scores: pd.DataFrame) -> pd.DataFrame:
+        if self.pictures.exists():
+            set_aside(self.pictures)
+        return scores[[]].assign(
+            explanation=[self._draw(*row) for row in scores[["probability", "prediction"]].itertuples()]
+        )
+
+    def _draw(self, position: int, probability: float, prediction: int) -> str:
+        """Of several folds, the one shown agrees with the verdict and is nearest to their mean."""
+        sample, picture = self.rows.sample_id[position], self.pictures / f"{position + 1}.png"
+        evidence, row = min(
+            self._scorer.evidence[sample],
+            key=lambda fold: (
+                fold[0].prediction[fold[1]] != prediction,
+                abs(fold[0].probability[fold[1]] - probability),
+            ),
+        )
+        if not evidence.scores.shape[1]:
+            return ""
         with atomic(picture) as scratch:
-            draw_case(image, typical, 0).save(scratch)
-        row["explanation"] = str(picture)
-    return row
+            draw_case(self._scorer.store[sample], evidence, row).save(scratch)
+        return str(picture)
+
+
+def prepare_images(model: Path, given: NewInputs) -> NewImages:
+    """A file that was named must be readable; a folder may hold other things too."""
+    if given.scans is not None:
+        raise InputError(f"{model}: this model reads mammograms, so --scans would have no effect.")
+    pictures = given.pictures.resolve()
+    files = (file for path in given.paths for file in tree(path) if file.is_file())
+    paths = list(dict.fromkeys(str(file) for file in files if pictures not in file.resolve().parents))
+    if not paths:
+        raise InputError(f"{given.paths[0]}: this folder holds no file.")
+    samples, lesions = given.scratch / "samples.csv", given.scratch / "lesions.csv"
+    write_csv(pd.DataFrame({"sample_id": paths, "path": paths}), samples)
+    write_csv(pd.DataFrame(columns=["sample_id"]), lesions)
+    height, width = read_description(model).details["image_size"]
+    strays = tuple(set(paths) - set(map(str, given.paths)))
+    job = PreprocessImages(Place(given.scratch, "shard0"), samples, lesions, 0, 1, (height, width), strays)
+    run_here(job.outputs, [job])
+    inspected = read_csv(job.inspected)
+    write_csv(inspected, gathered := job.inspected.parents[1] / "inspected.csv")
+    found = inspected.set_index("sample_id").loc[paths].reset_index()
+    listed = pd.DataFrame({"path": paths, "doubt": found.doubt, "reason": found.excluded})
+    images = Images(Store(gathered, job.lesions_or_scans))
+    return NewImages(listed, found.loc[found.excluded == "", ["sample_id"]], images, given.pictures)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -11,38 +10,39 @@ import xxhash
 from tqdm import tqdm
 
 from oncobench.cohorts.shards import in_shard
-from oncobench.errors import UnusableScanError
+from oncobench.errors import InputError, UnusableScanError
 from oncobench.imaging.breast import crop_breast
 from oncobench.imaging.geometry import CROP, Transform, clip_boxes, cut, pack_outline
 from oncobench.imaging.mammogram import open_mammogram
 from oncobench.imaging.masks import read_mask
-from oncobench.reuse import reuse_or_make
-from oncobench.storage.files import atomic, fingerprint, require_space
+from oncobench.mammography.jobs import PreprocessImages
+from oncobench.storage.files import Json, atomic, require_space
 from oncobench.storage.tables import BOX, LEXICON, read_csv, write_csv
-from oncobench.watch import stamp
+from oncobench.workflow.keys import Trace
 
 COLUMNS = ["excluded", "pixel_hash", "stored_hash", "rows", "columns", "bits", "window", "manufacturer", *CROP, "doubt"]
 LESION_COLUMNS = ["sample_id", "label", *BOX, "mask", "outline", "note", *LEXICON]
 MASK_ASPECT_TOLERANCE = 0.02
 
 
-def preprocess_shard(
-    samples: Path, parts: Path, shard: int, shards: int, size: Sequence[int], code: str, inspected: Path, placed: Path
-) -> None:
-    table = read_csv(samples)
-    table = table[(table.path != "") & in_shard(table.sample_id, shard, shards)].sort_values("sample_id")
-    pixels = inspected.with_name("images.npy")
-    key = fingerprint([(path, stamp(path)) for path in table.path], size, code)
-    records = reuse_or_make(pixels, key, lambda: _store_images(table.path.tolist(), size, pixels))
+def preprocess_shard(job: PreprocessImages, trace: Trace) -> None:
+    """The pixels go into `images.npy`, beside the tables."""
+    table = read_csv(job.samples)
+    table = table[(table.path != "") & in_shard(table.sample_id, job.shard, job.shards)].sort_values("sample_id")
+    pixels, paths = job.inspected.with_name("images.npy"), table.path.tolist()
+    records = trace.kept(pixels, trace.key())
+    if records is None or [record["file_hash"] for record in records] != list(map(trace.read, paths)):
+        records = _store_images(paths, records or [], pixels, job, trace)
+        trace.keep(pixels, trace.key(), records)
     images = pd.DataFrame(records, columns=COLUMNS).assign(
-        shard=shard, row=range(len(table)), height=size[0], width=size[1]
+        shard=job.shard, row=range(len(table)), height=job.size[0], width=job.size[1]
     )
     images.insert(0, "sample_id", table.sample_id.to_numpy())
-    write_csv(_place_lesions(read_csv(parts), images[images.excluded == ""], pixels), placed)
-    write_csv(images, inspected)
+    write_csv(_place_lesions(read_csv(job.listed), images[images.excluded == ""], pixels, trace), job.lesions_or_scans)
+    write_csv(images, job.inspected)
 
 
-def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, dict[str, Any]]:
+def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, Json]:
     """The network's input, and what is recorded about it. No identifying header field is."""
     mammogram = open_mammogram(path)
     breast = crop_breast(mammogram, size)
@@ -60,28 +60,43 @@ def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, di
     return breast.image, dict(zip(COLUMNS, values, strict=True))
 
 
-def _store_images(paths: list[str], size: Sequence[int], pixels: Path) -> list[dict[str, Any]]:
-    require_space(pixels.parent, len(paths) * size[0] * size[1], "this shard of the image store")
-    records = []
+def _store_images(
+    paths: list[str], earlier: list[Json], pixels: Path, job: PreprocessImages, trace: Trace
+) -> list[Json]:
+    """An image whose file has the same content as before is copied from the earlier store."""
+    require_space(pixels.parent, len(paths) * job.size[0] * job.size[1], "this shard of the image store")
+    known, records = {record["file_hash"]: row for row, record in enumerate(earlier)}, []
+    strays = set(job.strays)
     with atomic(pixels) as scratch, scratch.open("wb") as stream:
         np.lib.format.write_array_header_1_0(
-            stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *size)}
+            stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *job.size)}
         )
         for path in tqdm(paths, "preprocess", unit="image", disable=None, leave=False):
-            try:
-                image, record = prepare_image(path, size)
-            except UnusableScanError as error:
-                image, record = np.zeros(size, np.uint8), {"excluded": error.reason}
+            content = trace.read(path)
+            if content in known:
+                image, record = np.load(pixels, mmap_mode="r")[known[content]], earlier[known[content]]
+            else:
+                image, record = _prepare_or_set_aside(path, job.size, path in strays)
             stream.write(image.data)
-            records.append(record)
+            records.append(record | {"file_hash": content})
     return records
 
 
-def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path) -> pd.DataFrame:
+def _prepare_or_set_aside(path: str, size: Sequence[int], stray: bool) -> tuple[np.ndarray, Json]:
+    try:
+        return prepare_image(path, size)
+    except InputError as error:
+        if not (stray or isinstance(error, UnusableScanError)):
+            raise
+        return np.zeros(size, np.uint8), {"excluded": str(error).removeprefix(f"{path}: ")}
+
+
+def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path, trace: Trace) -> pd.DataFrame:
     placed = []
     for lesion in lesions.merge(images, on="sample_id").to_dict("records"):
         transform = Transform.of(lesion)
         if lesion.get("mask"):
+            trace.read(lesion["mask"])
             lesion |= _from_mask(lesion, transform)
         elif pd.notna(lesion.get("x0")):
             lesion |= _from_box(lesion, transform)
@@ -96,7 +111,7 @@ def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path) ->
     return pd.DataFrame(placed).reindex(columns=LESION_COLUMNS)
 
 
-def _from_box(lesion: dict[str, Any], transform: Transform) -> dict[str, Any]:
+def _from_box(lesion: Json, transform: Transform) -> Json:
     given = np.array([lesion[edge] for edge in BOX], float)
     inside = clip_boxes(given, (lesion["rows"], lesion["columns"]))
     box = np.rint(transform.forward(inside))
@@ -105,8 +120,8 @@ def _from_box(lesion: dict[str, Any], transform: Transform) -> dict[str, Any]:
     return dict(zip(BOX, clip_boxes(box, transform.size), strict=True)) | {"note": note}
 
 
-def _from_mask(lesion: dict[str, Any], transform: Transform) -> dict[str, Any]:
-    def unusable(cause: str) -> dict[str, Any]:
+def _from_mask(lesion: Json, transform: Transform) -> Json:
+    def unusable(cause: str) -> Json:
         boxed = _from_box(lesion, transform) if pd.notna(lesion.get("x0")) else {}
         return boxed | {"note": f"a mask {cause} and is not used"}
 

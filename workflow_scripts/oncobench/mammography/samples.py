@@ -1,24 +1,26 @@
 """Batches of mammograms, as pixels or as a frozen backbone's cells."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 
 from oncobench.mammography.augmentation import augment
+from oncobench.tasks.base import HIDDEN
 from oncobench.training.samples import Batch, Samples
 
 # A key's tissue cells: float16 vectors, and their places in the flattened grid.
-CellSource = Callable[[Any], tuple[np.ndarray, np.ndarray]]
+CellSource = Callable[[str], tuple[np.ndarray, np.ndarray]]
 PIXELS_PER_EVALUATION = {"cpu": 1_200_000, "cuda": 10_000_000}
 
 
 class Mammograms(Samples):
+    """Images by their keys. With `cells`, batches hold those instead of pixels."""
+
     def __init__(
         self,
-        keys: Sequence[Any],
-        pixels: Callable[[Any], np.ndarray],
+        keys: Sequence[str],
+        pixels: Callable[[str], np.ndarray],
         device: torch.device,
         cells: CellSource | None = None,
         labels: np.ndarray | None = None,
@@ -31,12 +33,13 @@ class Mammograms(Samples):
             cells,
             augmentation,
         )
-        self.labels = np.full(len(self.keys), -1) if labels is None else labels
+        self.targets = {"label": np.full(len(self.keys), HIDDEN) if labels is None else labels}
         self.annotations: Batch = {}
         image_pixels = self.image(0).size if self.keys else 1
         self.evaluation_batch = 4 if cells else max(1, PIXELS_PER_EVALUATION[device.type] // image_pixels)
 
     def image(self, row: int) -> np.ndarray:
+        """One sample's pixels."""
         return self.pixels(self.keys[row])
 
     def load(self, rows: np.ndarray) -> Batch:

@@ -1,27 +1,21 @@
 """Reading the image store."""
 
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from oncobench.errors import InputError
+from oncobench.cohorts.jobs import Store
 from oncobench.imaging.geometry import Transform
 from oncobench.storage.tables import BOX, read_csv
 
 
-def map_array(path: Path) -> np.ndarray:
-    if not path.exists():
-        raise InputError(f"{path}: this file is gone. Delete its folder, and the next run rebuilds it.")
-    array: np.ndarray = np.load(path, mmap_mode="r")
-    return array
-
-
 class ImageStore:
-    def __init__(self, inspected: Path) -> None:
-        self.folder = inspected.parent
-        self.images = read_csv(inspected).set_index("sample_id")
+    """Each sample's stored crop, by its ID."""
+
+    def __init__(self, files: Store) -> None:
+        self.files, self.folder = files, files.inspected.parent
+        self.images = read_csv(files.inspected).set_index("sample_id")
         self.size = int(self.images.height.iloc[0]), int(self.images.width.iloc[0])
         self.places = dict(zip(self.images.index, zip(self.images.shard, self.images.row, strict=True), strict=True))
         self._shards: dict[int, np.ndarray] = {}
@@ -29,20 +23,22 @@ class ImageStore:
     def __getitem__(self, sample_id: str) -> np.ndarray:
         shard, row = self.places[sample_id]
         if shard not in self._shards:
-            self._shards[shard] = map_array(self.folder / f"shard{shard}" / "images.npy")
+            self._shards[shard] = np.load(self.folder / f"shard{shard}" / "images.npy", mmap_mode="r")
         image: np.ndarray = self._shards[shard][row]
         return image
 
     def transform(self, sample_id: str) -> Transform:
+        """The map from the original image to its crop."""
         return Transform.of(self.images.loc[sample_id])
 
     def boxes(self, sample_id: str) -> np.ndarray:
+        """The lesions' boxes in the crop."""
         return self.boxed.loc[self.boxed.sample_id == sample_id, BOX].to_numpy()
 
     @cached_property
     def lesions(self) -> pd.DataFrame:
         """All described lesions, boxed or not, in stored coordinates."""
-        return read_csv(self.folder / "parts.csv")
+        return read_csv(self.files.lesions_or_scans)
 
     @cached_property
     def boxed(self) -> pd.DataFrame:

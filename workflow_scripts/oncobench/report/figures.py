@@ -9,14 +9,12 @@ from typing import Any
 
 import matplotlib
 import numpy as np
-import pandas as pd
 from matplotlib.figure import Figure
-from sklearn.calibration import calibration_curve
-from sklearn.metrics import confusion_matrix, precision_recall_curve, roc_curve
 
+from oncobench.cohorts.study import Picture
 from oncobench.mammography.explanations.localisation import FALSE_ALARMS_PER_IMAGE
-from oncobench.mammography.explanations.pictures import data_address
 from oncobench.report.results import CohortResults
+from oncobench.storage.files import atomic, data_address
 from oncobench.storage.tables import read_csv
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
@@ -24,7 +22,6 @@ STYLES = [{"color": colour, "linestyle": line} for line, colour in product(["-",
 MARKERS = "osD^vPX"
 CHANCE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8, "linestyle": ":"}
 WIDTH = 11
-GRID = np.linspace(0, 1, 201)
 matplotlib.rcParams.update(
     {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "font.size": 9, "pdf.fonttype": 42}
 )
@@ -32,16 +29,20 @@ matplotlib.rcParams.update(
 
 @dataclass
 class Plot:
+    """A figure of the report."""
+
     name: str
     caption: str
     figure: Figure
 
-    def save(self, folder: Path, cohort: CohortResults) -> dict[str, str]:
-        self.figure.suptitle(cohort.title, fontsize=10, x=0.01, ha="left")
+    def save(self, path: Path, title: str) -> Picture:
+        """Save it as PDF, and give it as a picture for the page."""
+        self.figure.suptitle(title, fontsize=10, x=0.01, ha="left")
         address = data_address(lambda stream: self.figure.savefig(stream, format="png", dpi=110), "png")
         self.figure.set_layout_engine("none")  # already laid out
-        self.figure.savefig(folder / f"{cohort.name}-{self.name}.pdf", metadata={"CreationDate": None})
-        return {"caption": self.caption, "address": address}
+        with atomic(path) as scratch:
+            self.figure.savefig(scratch, metadata={"CreationDate": None})
+        return Picture(address, self.caption)
 
 
 def _styles(cohort: CohortResults) -> dict[str, dict[str, Any]]:
@@ -60,51 +61,32 @@ def _legend(figure: Figure, axes: Any) -> None:
         figure.legend(handles, labels, loc="outside lower center", ncols=min(5, len(handles)), frameon=False)
 
 
-def curves(cohort: CohortResults) -> Plot:
-    figure, (roc, precision, calibration) = _panels(3, 3, 3.6 + 0.2 * math.ceil(len(cohort.models) / 5))
-    for model, style in _styles(cohort).items():
-        runs = [run for run in cohort.predictions[model] if run.label.nunique() == 2]
-        if not runs:
-            continue
-        roc.plot(
-            [0, *GRID],
-            [0, *np.mean([np.interp(GRID, *roc_curve(run.label, run.probability)[:2]) for run in runs], 0)],
-            label=model,
-            **style,
-        )
-        traced = [precision_recall_curve(run.label, run.probability) for run in runs]
-        precision.plot(
-            GRID[1:],
-            np.mean([values[::-1][np.searchsorted(recall[::-1], GRID[1:])] for values, recall, _ in traced], 0),
-            **style,
-        )
-        pooled = pd.concat(runs)
-        observed, predicted = calibration_curve(
-            pooled.label, pooled.probability, n_bins=int(np.clip(len(runs[0]) // 25, 3, 10)), strategy="quantile"
-        )
-        calibration.plot(predicted, observed, marker="o", markersize=3, **style)
-    precision.axhline(max((runs[0] for runs in cohort.predictions.values()), key=len).label.mean(), **CHANCE)
-    names = [
-        ("ROC", "1 − specificity", "Sensitivity"),
-        ("Precision and recall", "Recall", "Precision"),
-        ("Calibration", "Predicted probability", f"Share {cohort.classes[1]}"),
-    ]
-    for axes, (title, across, up) in zip((roc, precision, calibration), names, strict=True):
-        axes.set(title=title, xlabel=across, ylabel=up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-        if axes is not precision:
-            axes.plot([0, 1], [0, 1], **CHANCE)
-    _legend(figure, roc)
-    return Plot(
+def curves(cohort: CohortResults) -> Iterator[Plot]:
+    """The task's charts, side by side."""
+    charts, styles = cohort.task.curves(cohort.predictions, cohort.words.classes[1]), _styles(cohort)
+    if not charts:
+        return
+    figure, panels = _panels(len(charts), len(charts), 3.6 + 0.2 * math.ceil(len(cohort.models) / 5))
+    for axes, chart in zip(panels, charts, strict=True):
+        for model, line in chart.lines.items():
+            axes.plot(*line, label=model, marker=chart.marker, markersize=3, **styles[model])
+        axes.plot(*chart.chance, **CHANCE)
+        axes.set(title=chart.title, xlabel=chart.across, ylabel=chart.up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    _legend(figure, panels[0])
+    yield Plot(
         "curves", "Test curves, averaged over seeds. Dotted grey lines mark chance, or perfect calibration.", figure
     )
 
 
-def confusion(cohort: CohortResults) -> Plot:
+def confusion(cohort: CohortResults) -> Iterator[Plot]:
+    """Where the models decide between the strata."""
+    if "prediction" not in cohort.task.decisions:
+        return
     figure, panels = _panels(len(cohort.models), 5, 1.9)
     for axes, (model, runs) in zip(panels, cohort.predictions.items(), strict=True):
         counts = np.mean(
             [
-                confusion_matrix(run.label, run.prediction, labels=[0, 1]) if len(run) else np.zeros((2, 2))
+                np.bincount(2 * run.label.to_numpy(int) + run.prediction.to_numpy(int), minlength=4).reshape(2, 2)
                 for run in runs
             ],
             0,
@@ -124,21 +106,19 @@ def confusion(cohort: CohortResults) -> Plot:
             title=model,
             xticks=[0, 1],
             yticks=[0, 1],
-            xticklabels=cohort.classes,
-            yticklabels=cohort.classes,
+            xticklabels=cohort.words.classes,
+            yticklabels=cohort.words.classes,
             ylim=(1.5, -0.5),
             aspect="equal",
         )
-    return Plot(
+    yield Plot(
         "confusion", "Confusion matrices: the truth in rows, the prediction in columns, averaged over seeds.", figure
     )
 
 
 def training(cohort: CohortResults) -> Iterator[Plot]:
-    histories = {
-        model: [read_csv(folder / "history.csv") for folder in cohort.run_folders(model)]
-        for model in cohort.descriptions
-    }
+    """The loss and the validation score of every seed and fold."""
+    histories = {name: list(map(read_csv, model.histories)) for name, model in cohort.models.items() if model.trained}
     histories = {model: seeds for model, seeds in histories.items() if len(seeds[0])}
     if not histories:
         return
@@ -149,7 +129,7 @@ def training(cohort: CohortResults) -> Iterator[Plot]:
             axes.plot(history.epoch, history.loss, color=COLOURS[1], linewidth=0.7, linestyle="--")
             right.plot(
                 history.epoch,
-                history.validation_auc,
+                history[f"validation_{cohort.task.lead}"],
                 color=COLOURS[0],
                 linewidth=0.7,
                 marker="o",
@@ -162,13 +142,14 @@ def training(cohort: CohortResults) -> Iterator[Plot]:
         right.tick_params("y", colors=COLOURS[0])
     yield Plot(
         "training",
-        "Training loss (dashed, left) and validation AUC (solid, right) of every seed and fold. "
-        "Dots mark the kept epochs.",
+        f"Training loss (dashed, left) and validation {cohort.task.headline[cohort.task.lead]} (solid, right) "
+        "of every seed and fold. Dots mark the kept epochs.",
         figure,
     )
 
 
 def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
+    """For the models whose patches were scored."""
     styles = {
         model: style
         for model, style in _styles(cohort).items()

@@ -1,12 +1,11 @@
 """The report's sentences, and the counts behind its flow diagram."""
 
-from pathlib import Path
-from typing import Any
+import pandas as pd
 
 from oncobench.errors import some
 from oncobench.report.results import CohortResults
 from oncobench.report.tables import LEVEL
-from oncobench.storage.tables import read_csvs
+from oncobench.storage.files import Json
 
 DATASETS = {
     "cbis-ddsm": "CBIS-DDSM (Sawyer-Lee et al. 2016, doi:10.7937/K9/TCIA.2016.7O02S9CY)",
@@ -17,7 +16,9 @@ DATASETS = {
 
 
 def summary(cohort: CohortResults) -> str:
-    scored = [row for model in cohort.models if (row := cohort.row(model, "auc"))]
+    """The best model, and whether its lead is real."""
+    lead, title = next(iter(cohort.task.headline.items()))
+    scored = [row for model in cohort.models if (row := cohort.row(model, lead))]
     if not scored:
         return "No model's test samples hold both classes, so none can be judged."
     # A model that was scored on some patients only is not in the race.
@@ -25,14 +26,14 @@ def summary(cohort: CohortResults) -> str:
     rivals = [row for row in scored if row.n == size]
     best = max(rivals, key=lambda row: row.mean)
     sentences = [
-        f"Of {size:,} test {cohort.unit}, {best.positives:,} {'are malignant' if cohort.is_mammography else 'died'}.",
-        f"{best.model} has {'the highest AUC,' if len(rivals) > 1 else 'an AUC of'} {best.mean:.2f} (95% "
+        f"Of {size:,} test {cohort.words.unit}, {best.positives:,} {cohort.words.positives}.",
+        f"{best.model} has {f'the highest {title},' if len(rivals) > 1 else f'an {title} of'} {best.mean:.2f} (95% "
         f"interval {best.ci_low:.2f} to {best.ci_high:.2f}).",
     ]
-    if best.ci_low <= 0.5:
+    if best.ci_low <= cohort.task.chance:
         sentences.append("That cannot be told apart from chance.")
     pairs = cohort.comparisons.query(
-        "metric == 'auc' and n == @size and (model == @best.model or other == @best.model)"
+        "metric == @lead and n == @size and (model == @best.model or other == @best.model)"
     )
     others = pairs.other.where(pairs.model == best.model, pairs.model)
     for names, verb in (
@@ -51,28 +52,23 @@ def summary(cohort: CohortResults) -> str:
             )
         else:
             sentences.append("No model's top patch finds lesions clearly better than a random one.")
-    if "phantoms" in cohort.keys:
+    if cohort.design.synthetic:
         sentences.append("These scores are synthetic: they show that the workflow runs, and nothing about patients.")
     return " ".join(sentences)
 
 
-def flow(cohort: CohortResults) -> dict[str, Any]:
+def flow(cohort: CohortResults) -> Json:
+    """How many samples were listed, left out, and put on each side."""
     rows = cohort.splits.merge(cohort.manifest[["sample_id", "label"]])
     first = rows[rows.fold == 0]
 
-    def count(part: Any) -> str:
-        patients = f" of {part.patient_id.nunique():,} patients" if cohort.is_mammography else ""
-        return f"{len(part):,} {cohort.unit}{patients}; {part.label.sum():,.0f} {cohort.classes[1]}"
+    def count(part: pd.DataFrame) -> str:
+        patients = f" of {part.patient_id.nunique():,} patients" if cohort.words.unit != "patients" else ""
+        return f"{len(part):,} {cohort.words.unit}{patients}; {part.label.sum():,.0f} {cohort.words.classes[1]}"
 
     left_out = [f"{len(part):,}: {reason}" for reason, part in first[first.split == "excluded"].groupby("reason")]
-    if cohort.vectors:
-        scans = read_csvs(map(Path, cohort.vectors))
-        reasons = scans.reason.mask((scans.tissue == "normal") & (not cohort.keys["normal_tissue"]), "normal tissue")
-        left_out += [
-            f"{number:,} scans, but not their patients: {reason}"
-            for reason, number in reasons[reasons != ""].value_counts().items()
-        ]
-    suffix = ", first fold" if cohort.keys["folds"] > 1 else ""
+    left_out += cohort.words.left_out()
+    suffix = ", first fold" if cohort.design.folds > 1 else ""
     sides = {
         f"Training{suffix}": first[first.split == "train"],
         f"Validation{suffix}": first[first.split == "validation"],
@@ -81,41 +77,33 @@ def flow(cohort: CohortResults) -> dict[str, Any]:
     return {"listed": count(first), "left_out": left_out, "sides": {name: count(part) for name, part in sides.items()}}
 
 
-def methods(cohort: CohortResults, config: dict[str, Any]) -> str:
-    keys = cohort.keys
-    data = "seeded synthetic phantoms" if "phantoms" in keys else DATASETS.get(keys["source"], "the user's own cohort")
-    given = keys["folds"] == 1 and (cohort.manifest.split != "").any()
-    split = (
-        "The cohort's given split was used"
-        if given
-        else f"Patients were split at random, stratified by label (seed {keys['split_seed']})"
-    )
-    sentences = [
-        f"The data were {data}, under the {keys['protocol']} protocol.",
-        split + (f", into {keys['folds']} folds whose test predictions were pooled." if keys["folds"] > 1 else "."),
-        "Checkpoints were selected by AUC on validation patients, who took no part in fitting the weights.",
+def methods(cohort: CohortResults) -> str:
+    """A paragraph for a paper."""
+    design = cohort.design
+    data = "seeded synthetic phantoms" if design.synthetic else DATASETS.get(design.source, "the user's own cohort")
+    sentences = [f"The data were {data}, under the {design.protocol} protocol.", _how_split(cohort)]
+    if cohort.descriptions:
+        sentences.append(
+            f"Checkpoints were selected by {cohort.task.headline[cohort.task.lead]} on validation patients, "
+            "who took no part in fitting the weights."
+        )
+    sentences += [
+        *cohort.words.methods,
+        f"Scores are means over the seeds {', '.join(map(str, design.seeds))}, "
+        f"with 95% percentile intervals from {design.resamples:,} "
+        "bootstrap resamples of test patients. Paired differences used the same resamples, with Holm's correction.",
     ]
-    if cohort.is_mammography:
-        sentences += [
-            "Each breast was cropped and stretched to {} × {} pixels.".format(*keys["image_size"]),
-            "Backbones were trained with the heads."
-            if keys["finetune"]
-            else "Backbones were frozen, and only the heads were trained.",
-            "The benchmark's models and PEF-Coh are reimplemented after Pathak et al. 2024 (arXiv:2403.20260).",
-        ]
-    else:
-        choice = {
-            "mil": "selected by multiple-instance learning",
-            "mean": "averaged",
-            "given": "selected as the cohort lists",
-        }[keys["selection"]]
-        sentences += [
-            f"Each modality's scans were {choice}.",
-            "The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658).",
-        ]
-    sentences.append(
-        f"Scores are means over the seeds {', '.join(map(str, config['seeds']))}, "
-        f"with 95% percentile intervals from {config['resamples']:,} "
-        "bootstrap resamples of test patients. Paired differences used the same resamples, with Holm's correction."
-    )
     return " ".join(sentences)
+
+
+def _how_split(cohort: CohortResults) -> str:
+    design = cohort.design
+    if design.external:
+        return "Every patient was a test patient."
+    if design.reuses_split:
+        how = "An earlier split was reused"
+    elif design.folds == 1 and (cohort.manifest.split != "").any():
+        how = "The cohort's given split was used"
+    else:
+        how = f"Patients were split at random within each class (seed {design.split_seed})"
+    return how + (f", into {design.folds} folds whose test predictions were pooled." if design.folds > 1 else ".")

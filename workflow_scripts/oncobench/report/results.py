@@ -1,90 +1,73 @@
 """A cohort's finished tables, as the report reads them."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from oncobench.storage.files import read_json
+from oncobench.report.jobs import DescribeCohort
+from oncobench.storage.files import Json, read_json
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import read_csv
+from oncobench.tasks.base import task_named
+from oncobench.training.jobs import model_folder
 
 
-@dataclass
 class CohortResults:
-    folder: Path
-    name: str
-    study: str
-    keys: dict[str, Any]
-    store: str
-    vectors: list[str]
-    reconstruction_errors: list[str]
-    entries: list[dict[str, Any]]
+    """The manifest's `label` is the task's stratum."""
 
-    def __post_init__(self) -> None:
-        self.models = {entry["name"]: entry for entry in self.entries}
-        self.manifest, self.splits, self.audit, self.summary, self.comparisons = (
-            read_csv(self.folder / f"{name}.csv") for name in ("manifest", "splits", "audit", "summary", "comparisons")
+    def __init__(self, job: DescribeCohort) -> None:
+        self.name, self.design, self.words = job.at.name, job.design, job.presentation
+        self.task, self.models = task_named(job.design.task), {model.name: model for model in job.models}
+        self.manifest, self.splits, self.audit, self.summary, self.comparisons = map(
+            read_csv, (job.manifest, job.splits, job.audit, job.summary, job.comparisons)
         )
+        self.manifest["label"] = self.task.strata(self.manifest)
         self._rows = {(row.model, row.subset, row.metric): row for row in self.summary.itertuples()}
-
-    @property
-    def is_mammography(self) -> bool:
-        return self.study == "mammography"
-
-    @property
-    def classes(self) -> tuple[str, str]:
-        return ("benign", "malignant") if self.is_mammography else ("survived", "died")
-
-    @property
-    def unit(self) -> str:
-        return "images" if self.is_mammography else "patients"
+        self._sizes = {(row.model, row.subset): row for row in self.summary.itertuples()}
 
     @property
     def tags(self) -> list[str]:
-        tags = [f"{self.keys['protocol']} protocol"]
-        tags += ["synthetic data"] * ("phantoms" in self.keys)
-        tags += ["frozen backbone"] * (self.is_mammography and not self.keys["finetune"])
-        return tags + [f"{self.keys['folds']} folds"] * (self.keys["folds"] > 1)
+        design = self.design
+        tags = [f"{design.protocol} protocol", *["synthetic data"] * design.synthetic, *self.words.tags]
+        return tags + [f"{design.folds} folds"] * (design.folds > 1)
 
     @property
     def title(self) -> str:
         return f"{self.name} ({', '.join(self.tags)})"
 
     def row(self, model: str, metric: str, subset: str = "all") -> Any:
-        """None where the measure is undefined."""
+        """A row of `summary.csv`, or None where the measure is undefined."""
         found = self._rows.get((model, subset, metric))
         return None if found is None or pd.isna(found.mean) else found
 
-    def run_folders(self, model: str) -> list[Path]:
-        return [self.folder / model / f"seed{seed}" for seed in self.models[model]["seeds"]]
+    def size(self, model: str, subset: str) -> Any:
+        """A row with the `n` and `positives` that the model was scored on, or None if there were none."""
+        found = self._sizes.get((model, subset))
+        return found if found and found.n else None
 
     @cached_property
     def predictions(self) -> dict[str, list[pd.DataFrame]]:
-        return {
-            model: [read_csv(folder / "predictions.csv") for folder in self.run_folders(model)] for model in self.models
-        }
+        return {name: list(map(read_csv, model.predictions)) for name, model in self.models.items()}
 
     @cached_property
-    def descriptions(self) -> dict[str, list[dict[str, Any]]]:
+    def descriptions(self) -> dict[str, list[Json]]:
         """Of each seed of each model that was trained here."""
 
-        def describe(folder: Path) -> dict[str, Any]:
-            return read_description(folder) | {"device": read_json(folder / "fold0.json")["device"]}
+        def describe(folder: Path) -> Json:
+            return read_description(folder).as_stored() | {"device": read_json(folder / "fold0.json")["device"]}
 
-        return {
-            model: [describe(run / "model") for run in self.run_folders(model)]
-            for model, entry in self.models.items()
-            if entry["trains"]
-        }
+        models = self.models.values()
+        return {model.name: [describe(model_folder(run)) for run in model.trained] for model in models if model.trained}
 
     def label(self, model: str) -> str:
-        entry, marks = self.models[model], []
-        if entry["trains"]:
-            marks += ["lesion-supervised"] * self.descriptions[model][0].get("lesion_supervised", False)
-            marks += [f"schedule × {entry['settings']['schedule']:g}"] * (entry["settings"]["schedule"] != 1)
-        else:
-            marks.append(f"trained on {entry['trained_on']}" if entry["trained_on"] else "external")
+        """The model's name, with what a reader must know to judge it."""
+        if model not in self.descriptions:
+            lender = self.models[model].trained_on
+            return f"{model} ({f'trained on {lender}' if lender else 'external'})"
+        description = self.descriptions[model][0]
+        schedule = description["settings"].get("schedule", 1)
+        marks = ["lesion-supervised"] * description.get("lesion_supervised", False)
+        marks += [f"schedule × {schedule:g}"] * (schedule != 1)
         return f"{model} ({', '.join(marks)})" if marks else model

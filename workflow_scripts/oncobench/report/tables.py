@@ -1,24 +1,16 @@
 """The report's tables. Each is also saved as CSV and LaTeX."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from oncobench.cohorts.study import Table
 from oncobench.report.results import CohortResults
 from oncobench.storage.files import write_text
-from oncobench.storage.tables import read_csvs, write_csv
+from oncobench.storage.tables import write_csv
 
-NAMES = {
-    "auc": "AUC",
-    "f1": "F1",
-    "bacc": "Balanced accuracy",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "iou1": "IoU 1",
-}
 OVERLAPS = {
     f"{kind.lower()}{suffix}": f"{kind} {suffix.strip('_')}"
     for kind in ("IoU", "DSC")
@@ -61,30 +53,19 @@ LEVEL = 0.05
 UNDECIDED = "cannot be told apart"
 
 
-@dataclass
-class Table:
-    """A cell's later lines are its small print."""
-
-    name: str
-    heading: str
-    note: str
-    cells: pd.DataFrame
-
-    def save(self, folder: Path, cohort: CohortResults) -> None:
-        flat = self.cells.replace("\n", " ", regex=True)
-        write_csv(flat.assign(Cohort=cohort.title), folder / f"{cohort.name}-{self.name}.csv")
-        style = flat.style.hide().format(_latex).format_index(_latex, axis=1)
-        write_text(
-            style.to_latex(hrules=True, caption=_latex(f"{self.heading}: {cohort.title}.")),
-            folder / f"{cohort.name}-{self.name}.tex",
-        )
+def save_table(table: Table, title: str, csv: Path, latex: Path) -> None:
+    """`title` names the cohort."""
+    flat = table.cells.replace("\n", " ", regex=True)
+    write_csv(flat.assign(Cohort=title), csv)
+    style = flat.style.hide().format(_latex).format_index(_latex, axis=1)
+    write_text(style.to_latex(hrules=True, caption=_latex(f"{table.heading}: {title}.")), latex)
 
 
 def _latex(text: object) -> str:
     return str(text).translate(LATEX_ESCAPES)
 
 
-def estimate(row: Any) -> str:
+def _estimate(row: Any) -> str:
     if row is None:
         return ""
     digits = 3 if abs(row.mean) < 2 else 1
@@ -98,7 +79,7 @@ def _by_model(
 ) -> pd.DataFrame:
     def cell(model: str, metric: str) -> str:
         random = chance and cohort.row(model, f"random_{metric}")
-        return estimate(cohort.row(model, metric, subset)) + (f"\nrandom {random.mean:.3f}" if random else "")
+        return _estimate(cohort.row(model, metric, subset)) + (f"\nrandom {random.mean:.3f}" if random else "")
 
     cells = pd.DataFrame(
         [[cell(model, metric) for metric in metrics] for model in cohort.models],
@@ -114,40 +95,36 @@ def _size(row: Any) -> str:
     return f"{row.positives:,} of {row.n:,}\n({row.positives / row.n:.0%})" if row else ""
 
 
-def classification(cohort: CohortResults, subset: str, published: pd.DataFrame) -> pd.DataFrame:
-    cells = _by_model(cohort, {name: text for name, text in NAMES.items() if name != "iou1"}, subset)
-    sizes = [cohort.row(model, "brier", subset) for model in cells.index]
+def _main_metrics(cohort: CohortResults, subset: str, published: pd.DataFrame) -> pd.DataFrame:
+    names = cohort.task.headline
+    cells = _by_model(cohort, names, subset)
+    sizes = [cohort.size(model, subset) for model in cells.index]
     cells.insert(1, "Positive", [_size(row) for row in sizes])
     figures = {
-        row.model: f"{row.value:.3f} {NAMES.get(row.metric, row.metric).replace('Bal', 'bal')}\n{row.reference}"
+        row.model: f"{row.value:.3f} {names.get(row.metric, row.metric).replace('Bal', 'bal')}\n{row.reference}"
         for row in published.itertuples()
     }
     if any(model in figures for model in cells.index):
         cells["Published"] = [figures.get(model, "") for model in cells.index]
     whole = max(sizes, key=lambda row: row.n)
-    baseline = {
-        "AUC": 0.5,
-        "F1": 2 * whole.positives / (whole.n + whole.positives),
-        "Balanced accuracy": 0.5,
-        "Sensitivity": 1,
-        "Specificity": 0,
-    }
-    cells.loc[""] = {"Model": "always positive", "Positive": _size(whole)} | {
-        name: f"{value:.3f}" for name, value in baseline.items() if name in cells
+    name, baseline = cohort.task.baseline(whole.positives, whole.n)
+    cells.loc[""] = {"Model": name, "Positive": _size(whole)} | {
+        names[metric]: f"{value:.3f}" for metric, value in baseline.items() if names[metric] in cells
     }
     return cells.fillna("")
 
 
 def headline(cohort: CohortResults, published: pd.DataFrame) -> Table:
+    """The main results, beside any published figures."""
     note = (
         "Mean ± standard deviation over seeds, and a 95% interval from resampling patients. An empty cell is undefined."
     )
-    if cohort.keys["source"] == "mmist-ccrcc":
-        note += " The published figures come from the epoch that did best on the test patients, so they are optimistic."
-    return Table("results", "Results on the test set", note, classification(cohort, "all", published))
+    note = f"{note} {cohort.words.published_note}".strip()
+    return Table("results", "Results on the test set", note, _main_metrics(cohort, "all", published))
 
 
-def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]:
+def further_tables(cohort: CohortResults) -> Iterator[Table]:
+    """Those without rows are not shown."""
     subsets = list(dict.fromkeys(cohort.summary.subset))
     for subset, heading, note in [
         (
@@ -164,7 +141,7 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
         ),
     ]:
         if subset in subsets:
-            yield Table(subset.replace(" ", "-"), heading, note, classification(cohort, subset, pd.DataFrame()))
+            yield Table(subset.replace(" ", "-"), heading, note, _main_metrics(cohort, subset, pd.DataFrame()))
     operating = {
         "sensitivity_at_fixed": "Sensitivity",
         "specificity_at_fixed": "Specificity reached",
@@ -173,7 +150,7 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
     }
     yield Table(
         "operating-point",
-        f"At a specificity of {specificity:.0%}",
+        f"At a specificity of {cohort.design.specificity:.0%}",
         "The threshold was fixed on validation samples.",
         _by_model(cohort, operating),
     )
@@ -186,7 +163,10 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
             _by_model(cohort, optimistic),
         )
     yield Table(
-        "subgroups", "Subgroups", "AUC. Small groups say little: mind the intervals.", _subgroups(cohort, subsets)
+        "subgroups",
+        "Subgroups",
+        f"{cohort.task.headline[cohort.task.lead]}. Small groups say little: mind the intervals.",
+        _subgroups(cohort, subsets),
     )
     yield Table(
         "comparisons",
@@ -194,13 +174,11 @@ def further_tables(cohort: CohortResults, specificity: float) -> Iterator[Table]
         "On the same resamples of patients; p is Holm-corrected within each metric.",
         _comparisons(cohort),
     )
-    if cohort.reconstruction_errors:
-        note = "Mean squared error on test patients' real vectors, each hidden in turn. Lower is better."
-        yield Table("reconstruction", "Filling in a missing modality", note, _reconstruction(cohort))
 
 
 def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
-    ranked_by = "true" if cohort.keys["protocol"] == "published" else "predicted"
+    """These have rows only for the models whose patches were scored."""
+    ranked_by = "true" if cohort.design.protocol == "published" else "predicted"
     note = (
         f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, "
         "beside as many random patches on tissue."
@@ -223,7 +201,7 @@ def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
         )
     note = (
         "The drop is in the predicted class's probability, "
-        f"on up to {cohort.keys['faithfulness_images']} test images per seed, malignant first. "
+        f"on up to {cohort.words.probed} test images per seed, malignant first. "
         "Stability and agreement are the IoU of the top patch with itself after a small shift and noise, "
         "and under another seed."
     )
@@ -240,10 +218,12 @@ def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
 def _subgroups(cohort: CohortResults, subsets: list[str]) -> pd.DataFrame:
     groups = [subset for subset in subsets if ": " in subset or subset.startswith("has ")]
     sizes = [
-        max(filter(None, (cohort.row(model, "brier", group) for model in cohort.models)), key=lambda row: row.n)
+        max(filter(None, (cohort.size(model, group) for model in cohort.models)), key=lambda row: row.n)
         for group in groups
     ]
-    scores = {model: [estimate(cohort.row(model, "auc", group)) for group in groups] for model in cohort.models}
+    scores = {
+        model: [_estimate(cohort.row(model, cohort.task.lead, group)) for group in groups] for model in cohort.models
+    }
     return pd.DataFrame({"Subgroup": groups, "Positive": map(_size, sizes), **scores})
 
 
@@ -255,11 +235,5 @@ def _comparisons(cohort: CohortResults) -> pd.DataFrame:
     pairs: dict[str, dict[str, str]] = {}
     for row in cohort.comparisons.itertuples():
         pair = f"{row.model} against {row.other}"
-        pairs.setdefault(pair, {"Models": pair})[NAMES[row.metric]] = cell(row)
+        pairs.setdefault(pair, {"Models": pair})[(cohort.task.headline | OVERLAPS)[row.metric]] = cell(row)
     return pd.DataFrame(pairs.values()).fillna("")
-
-
-def _reconstruction(cohort: CohortResults) -> pd.DataFrame:
-    errors = read_csvs(map(Path, cohort.reconstruction_errors)).groupby("modality").mean()
-    scores = {f"Filled by {how}": errors[how].map("{:.4g}".format) for how in ("reconstruction", "mean", "zero")}
-    return pd.DataFrame({"Modality": errors.index, "Patients": errors.n.map("{:.0f}".format), **scores})

@@ -1,10 +1,12 @@
 """Atomic writes, fingerprints and disk space."""
 
+import base64
 import hashlib
+import io
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,6 +14,7 @@ from typing import Any
 
 from oncobench.errors import InputError
 
+Json = dict[str, Any]  # an object as it is stored
 ARCHIVE_SEPARATOR = "::"  # between a zip file and the name of one of its members
 
 
@@ -70,3 +73,10 @@ def tree(path: Path) -> list[Path]:
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         found += [Path(folder, name) for name in folders + sorted(files) if name[0] != "."]
     return found
+
+
+def data_address(write: Callable[[io.BytesIO], object], kind: str) -> str:
+    """A picture as an address that a page can embed."""
+    stream = io.BytesIO()
+    write(stream)
+    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"

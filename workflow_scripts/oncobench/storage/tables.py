@@ -12,13 +12,12 @@ from oncobench.storage.files import atomic
 FORMAT = 1  # of splits.csv, predictions.csv and validation.csv, which carry it as a column
 LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]
 BOX = ["x0", "y0", "x1", "y1"]
-PREDICTION_COLUMNS = ["sample_id", "patient_id", "fold", "label", "probability", "prediction", "threshold"]
 PREDICTOR = "predictor:"
 TEXT_COLUMNS = {
     *LEXICON,
     *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline"),
     *("split", "reason", "excluded", "side", "view", "site", "density", "modality", "modalities"),
-    *("pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
+    *("file_hash", "pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
     *("cohort", "model", "other", "subset", "category", "tissue", "section", "preview"),
 }
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
@@ -63,9 +62,15 @@ def read_csv(path: Path) -> pd.DataFrame:
     return table
 
 
-def write_scores(rows: pd.DataFrame, predictions: Path, validation: Path) -> None:
+def write_scores(rows: pd.DataFrame, columns: list[str], predictions: Path, validation: Path) -> None:
+    """Divide scored rows between `predictions.csv` and `validation.csv`."""
     for split, path in (("validation", validation), ("test", predictions)):
-        write_csv(rows.loc[rows.split == split, PREDICTION_COLUMNS].assign(format=FORMAT), path)
+        write_csv(with_whole_numbers(rows.loc[rows.split == split, columns]).assign(format=FORMAT), path)
+
+
+def with_whole_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """A gap anywhere in a cohort's labels would otherwise have them written as 1.0 and 0.0."""
+    return table.astype({"label": "Int64"}) if "label" in table else table
 
 
 def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:
@@ -76,3 +81,8 @@ def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:
 def predictors_of(table: pd.DataFrame) -> pd.DataFrame:
     names = [name for name in table if name.startswith(PREDICTOR)]
     return table[names].rename(columns=lambda name: name.removeprefix(PREDICTOR))
+
+
+def write_model_scores(scores: dict[str, float], path: Path) -> None:
+    """Measures of a whole model, a row each."""
+    write_csv(pd.DataFrame(scores.items(), columns=["metric", "value"]), path)

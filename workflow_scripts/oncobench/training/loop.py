@@ -3,24 +3,25 @@
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 from tqdm import tqdm
 
-from oncobench.errors import CollapseError
-from oncobench.storage.files import atomic
-from oncobench.tasks.roc import auc
+from oncobench.errors import CollapseError, ModelError
+from oncobench.storage.files import Json, atomic
+from oncobench.tasks.base import Columns
 from oncobench.training.model import Model, Phase
-from oncobench.training.optimisers import Optimiser
-from oncobench.training.samples import Data, Samples, TensorSamples, collect
+from oncobench.training.optimisers import Optimiser, State
+from oncobench.training.samples import Batch, Data, Samples, TensorSamples, collect
 
 # Epochs of a few milliseconds are cheaper to repeat than to save.
 SECONDS_BETWEEN_CHECKPOINTS = 1.0
+BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
 def seed_everything(*seed: int) -> np.random.Generator:
@@ -29,11 +30,10 @@ def seed_everything(*seed: int) -> np.random.Generator:
     return rng
 
 
-def probabilities(model: Model, samples: Samples) -> np.ndarray:
-    if not len(samples):
-        return np.empty(0)
-    model.eval()
-    return collect(samples, lambda batch: {"p": model.probability(batch)})["p"].double().numpy()
+def scores_of(model: Model, samples: Samples) -> Columns:
+    """The task's scores for each sample, without augmentation."""
+    found = collect(samples, model.eval().score_batch)
+    return {name: values.double().numpy() for name, values in found.items()}
 
 
 @dataclass
@@ -42,15 +42,17 @@ class Progress:
 
     phase: int = 0
     epoch: int = 0
-    history: list[dict[str, Any]] = field(default_factory=list)
-    watched: list[torch.Tensor] = field(default_factory=list)
-    optimisers: dict[str, Any] = field(default_factory=dict)
+    history: list[Json] = field(default_factory=list)
+    test_by_epoch: list[torch.Tensor] = field(default_factory=list)
+    optimisers: dict[str, State] = field(default_factory=dict)
     best_score: tuple[float, float] = (-math.inf, -math.inf)
     best_epoch: int = 0
     best_state: dict[str, torch.Tensor] | None = None
 
 
 class Trainer:
+    """Takes one model through its phases on one fold."""
+
     def __init__(
         self, model: Model, data: Data, seed: tuple[int, ...], title: str, checkpoint: Path | None = None
     ) -> None:
@@ -60,7 +62,7 @@ class Trainer:
 
     def fit(self) -> Progress:
         """Run every phase, then leave the model in the state that did best on validation."""
-        phases = self.model.phases(self.data)
+        phases = self.checked_phases()
         self._resume()
         progress = self.progress
         total = sum(phase.epochs for phase in phases)
@@ -100,30 +102,36 @@ class Trainer:
             bar.set_postfix(phase=phase.name, loss=loss, refresh=False)
             bar.update()
 
+    def checked_phases(self) -> list[Phase]:
+        """The model's phases, unless they could not leave it trained."""
+        phases, own = list(self.model.phases(self.data)), set(self.model.parameters())
+        for phase in phases:
+            if not own.issuperset(phase.parameters()):
+                raise ModelError(
+                    f"the phase '{phase.name}' trains parameters that are not part of the Network, so they would not "
+                    "be stored. Hold layers in an nn.ModuleList, not in a list."
+                )
+        if own and type(self.model).finish is Model.finish and not any(phase.epochs for phase in phases):
+            raise ModelError("its phases have no epoch, so its weights would stay as they began.")
+        return phases
+
     def enter(self, phase: Phase, starting: bool) -> tuple[Data, Optimiser]:
+        """Let only the phase's groups learn."""
         self.model.eval().requires_grad_(False)
         if starting and phase.before:
             phase.before(self.data)
         data = self.data
-        if phase.digest:
-            train, validation = (self._digested(samples, phase) for samples in (data.train, data.validation))
-            data = Data(train, validation, data.watched)
-        for group in phase.groups:
-            for parameter in group.parameters():
-                parameter.requires_grad_(True)
+        if phase.precompute:
+            train, validation = (_precomputed(samples, phase.precompute) for samples in (data.train, data.validation))
+            data = Data(train, validation, data.unlabelled_test)
+        for parameter in phase.parameters():
+            parameter.requires_grad_(True)
         return data, Optimiser(phase, self.progress.optimisers.get(phase.name))
-
-    @staticmethod
-    def _digested(samples: Samples, phase: Phase) -> Samples:
-        assert phase.digest
-        if not len(samples):
-            return samples
-        return TensorSamples(
-            collect(samples, phase.digest) | {"label": torch.from_numpy(samples.labels)}, samples.device
-        )
 
     def chunks(self, phase: Phase, rng: np.random.Generator) -> list[np.ndarray]:
         order = phase.draw(self.data.train.labels, rng)
+        if not len(order):
+            raise ModelError(f"the draw of the phase '{phase.name}' gives no sample.")
         # A lone last sample joins the batch before it: batch norm cannot train on one.
         return np.split(order, range(phase.batch_size, len(order) - 1, phase.batch_size))
 
@@ -136,6 +144,8 @@ class Trainer:
         )
         for step, batch in enumerate(batches):
             loss = phase.loss(batch)
+            if not loss.requires_grad:
+                raise ModelError(f"the loss of the phase '{phase.name}' does not depend on its groups' parameters.")
             loss.backward()
             optimiser.step(
                 [
@@ -154,11 +164,7 @@ class Trainer:
 
     def _train_mode(self) -> None:
         for module in self.model.train().modules():
-            if (
-                isinstance(module, nn.modules.batchnorm._BatchNorm)
-                and module.affine
-                and not module.weight.requires_grad
-            ):
+            if isinstance(module, BATCH_NORMS) and module.affine and not module.weight.requires_grad:
                 module.eval()
 
     def _require_finite(self, loss: torch.Tensor, phase: Phase) -> None:
@@ -169,20 +175,22 @@ class Trainer:
             )
 
     def _validate(self, data: Data, selectable: bool) -> dict[str, float]:
-        progress = self.progress
-        if data.watched is not None:
-            progress.watched.append(torch.from_numpy(probabilities(self.model, data.watched)))
-        labels, scores = data.validation.labels, probabilities(self.model, data.validation)
-        if not len(labels):
+        progress, task = self.progress, self.model.outcome_task
+        if data.unlabelled_test:
+            progress.test_by_epoch.append(torch.from_numpy(scores_of(self.model, data.unlabelled_test)[task.scores[0]]))
+        if not data.validation:
             return {}
-        surprise = -np.log(np.where(labels == 1, scores, 1 - scores).clip(1e-7))
-        loss = float(np.mean([surprise[labels == label].mean() for label in np.unique(labels)]))
-        area = auc(labels, scores)
-        # One class gives no AUC, and its loss would reward always answering that class.
-        if selectable and not math.isnan(area) and (area, -loss) > progress.best_score:
-            progress.best_score, progress.best_epoch = (area, -loss), len(progress.history) + 1
+        scores = scores_of(self.model, data.validation)
+        if broken := sum(int((~np.isfinite(values)).sum()) for values in scores.values()):
+            raise CollapseError(
+                f"{broken} validation scores are not finite (NaN) in epoch {len(progress.history) + 1}."
+            )
+        score, loss = task.validate(data.validation.targets, scores)
+        # Where the score is undefined, as with one class, the loss would reward always answering that class.
+        if selectable and not math.isnan(score) and (score, -loss) > progress.best_score:
+            progress.best_score, progress.best_epoch = (score, -loss), len(progress.history) + 1
             progress.best_state = {name: value.to("cpu", copy=True) for name, value in self.model.state_dict().items()}
-        return {"validation_auc": area, "validation_loss": loss}
+        return {f"validation_{task.lead}": score, "validation_loss": loss}
 
     def _out_of_patience(self, phase: Phase) -> bool:
         if not phase.patience:
@@ -206,3 +214,10 @@ class Trainer:
             self.model.load_state_dict(saved["model"])
             self.progress = Progress(**saved["progress"])
             logging.info("%s resumes after epoch %d", self.title, len(self.progress.history))
+
+
+def _precomputed(samples: Samples, compute: Callable[[Batch], Batch]) -> Samples:
+    if not samples:
+        return samples
+    targets = {name: torch.from_numpy(values) for name, values in samples.targets.items()}
+    return TensorSamples(targets | collect(samples, compute), samples.device)

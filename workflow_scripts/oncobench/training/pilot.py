@@ -3,7 +3,6 @@
 import resource
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,33 +10,43 @@ import torch
 
 from oncobench.features.device import describe
 from oncobench.storage.tables import write_csv
+from oncobench.training.jobs import Pilot
 from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.model import Phase
 from oncobench.training.optimisers import Optimiser
-from oncobench.training.runs import Run
+from oncobench.training.runs import Training, naming_the_model, prepare_training
+from oncobench.training.samples import collect
+from oncobench.workflow.keys import Trace
 
 TIMED_STEPS = 2
 
 
-def pilot_run(run: Run, seeds: int, estimate: Path) -> None:
-    rng = seed_everything(run.seed)
-    model, data = run.build(0)
+def pilot(job: Pilot, trace: Trace) -> None:
+    """Time the first fold, and scale up to all folds and seeds."""
+    training, folds = prepare_training(job, trace)
+    with naming_the_model(job.at.name):
+        row = _estimate(training, job.seed, folds, job.seeds)
+    cohort, model = job.at.name.split("/")
+    write_csv(pd.DataFrame([{"cohort": cohort, "model": model, **row}]), job.estimate)
+
+
+def _estimate(training: Training, seed: int, folds: int, seeds: int) -> dict[str, object]:
+    rng = seed_everything(seed)
+    model, data = training.build(0)
     device = data.train.device
-    trainer = Trainer(model.to(device), data, (run.seed,), "pilot")
+    trainer = Trainer(model.to(device), data, (seed,), "pilot")
     per_sample = _seconds_per_evaluation(trainer)
-    phases, per_step, seconds = model.phases(data), {}, 0.0
+    phases, per_step, seconds = trainer.checked_phases(), {}, 0.0
     for phase in phases:
         chunks = trainer.chunks(phase, rng)
         if phase.name not in per_step:
-            per_step[phase.name] = 0.0 if phase.digest else _seconds_per_step(trainer, phase, chunks)
-        passes = bool(phase.before) + bool(phase.digest) + phase.epochs * bool(phase.after_epoch)
-        validations = 1 if phase.digest else phase.epochs * phase.validated
+            per_step[phase.name] = 0.0 if phase.precompute else _seconds_per_step(trainer, phase, chunks)
+        passes = bool(phase.before) + bool(phase.precompute) + phase.epochs * bool(phase.after_epoch)
+        validations = 1 if phase.precompute else phase.epochs * phase.validated
         seconds += phase.epochs * len(chunks) * per_step[phase.name]
         seconds += per_sample * (passes * len(data.train) + validations * len(data.validation))
-    hours = seconds * run.folds / 3600
-    row = {
-        "cohort": estimate.parent.name,
-        "model": estimate.stem,
+    hours = seconds * folds / 3600
+    return {
         "device": describe(device),
         "epochs": sum(phase.epochs for phase in phases),
         "hours_per_seed": hours,
@@ -47,14 +56,12 @@ def pilot_run(run: Run, seeds: int, estimate: Path) -> None:
         / 1e9,
         "gpu_memory_gb": torch.cuda.max_memory_reserved(device) / 1e9 if device.type == "cuda" else None,
     }
-    write_csv(pd.DataFrame([row]), estimate)
 
 
 def _seconds_per_step(trainer: Trainer, phase: Phase, chunks: list[np.ndarray]) -> float:
     trainer.model.requires_grad_(False)
-    for group in phase.groups:
-        for parameter in group.parameters():
-            parameter.requires_grad_(True)
+    for parameter in phase.parameters():
+        parameter.requires_grad_(True)
     optimiser, timed = Optimiser(phase, None), chunks[:TIMED_STEPS]
     trainer.run_steps(phase, trainer.data.train, optimiser, chunks[:1])  # warms caches, and compiles
     started = time.perf_counter()
@@ -62,11 +69,10 @@ def _seconds_per_step(trainer: Trainer, phase: Phase, chunks: list[np.ndarray]) 
     return (time.perf_counter() - started) / len(timed)
 
 
-@torch.no_grad()
 def _seconds_per_evaluation(trainer: Trainer) -> float:
     samples = trainer.data.train
     rows = np.arange(min(len(samples), samples.evaluation_batch))
     for _ in range(2):
         started = time.perf_counter()
-        trainer.model.eval().probability(next(samples.in_order(rows))).cpu()
+        collect(samples, trainer.model.eval().score_batch, rows)
     return (time.perf_counter() - started) / len(rows)

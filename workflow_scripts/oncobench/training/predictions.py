@@ -1,37 +1,106 @@
-"""Writing `predictions.csv` and `validation.csv`. Labels are joined only after scoring."""
+"""Scoring samples with a trained model: a cohort's held-out ones and new ones alike."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from oncobench.errors import InputError, some
+from oncobench.storage.model_folder import Description, read_description
 from oncobench.storage.tables import read_csv, write_scores
+from oncobench.tasks.base import Columns, Task, task_named
+from oncobench.training.jobs import ModelInputs, Predict, model_folder
+from oncobench.training.runs import naming_the_model
 
-# Takes a fold and some rows. Gives probabilities, NaN where the model does not apply, and its threshold.
-Scorer = Callable[[int, pd.DataFrame], tuple[np.ndarray, float]]
+
+@dataclass
+class StoredModel:
+    """A model folder, the `file` of a user's own model, and the device that is asked for."""
+
+    folder: Path
+    file: str = ""
+    device: str = "cpu"
+
+    @cached_property
+    def description(self) -> Description:
+        return read_description(self.folder)
+
+    @property
+    def task(self) -> Task:
+        return task_named(self.description.task)
 
 
-def write_predictions(
-    score: Scorer, blinded: pd.DataFrame, manifest: Path, predictions: Path, validation: Path
-) -> None:
-    rows = blinded.query("split != 'train'")
-    scored = []
-    for (fold, _), part in rows.groupby(["fold", "split"]):
-        probability, threshold = score(fold, part)
-        scored.append(
-            part.assign(probability=probability, prediction=(probability >= threshold).astype(int), threshold=threshold)
+@dataclass
+class Scores:
+    """One fold's answer for some rows."""
+
+    values: Columns
+    threshold: float
+    applies: np.ndarray | bool = True  # false for the samples that lack what the model reads
+
+
+class Scorer(ABC):
+    """A trained model with its study's inputs."""
+
+    rows_at_once = 1_000_000  # that every fold scores before the next ones are read
+
+    @abstractmethod
+    def score(self, fold: int, rows: pd.DataFrame) -> Scores:
+        """`rows` are shaped like those of `blinded.csv`, without an outcome."""
+
+
+@dataclass
+class NewSamples:
+    """Samples that are in no cohort. `listed` has a row for each, and `rows` has those of them that can be scored."""
+
+    listed: pd.DataFrame  # the column that names them, then `doubt` and `reason`
+    rows: pd.DataFrame
+    model_inputs: ModelInputs
+
+    def scorer(self, model: StoredModel) -> Scorer:
+        """The one that a cohort's samples get."""
+        return self.model_inputs.scorer(model, len(self.rows))
+
+    def explanations(self, scores: pd.DataFrame) -> pd.DataFrame:
+        """Further columns for the scored rows."""
+        return scores[[]]
+
+
+def score_rows(model: StoredModel, scorer: Scorer, rows: pd.DataFrame, folds: Sequence[int]) -> pd.DataFrame:
+    """The folds' mean scores and the decisions, for the rows that the model applies to."""
+    task, blocks = model.task, []
+    rows = rows.assign(**dict.fromkeys(task.outcome, np.nan))
+    for start in range(0, len(rows), scorer.rows_at_once):
+        block = rows[start : start + scorer.rows_at_once]
+        with naming_the_model(str(model.folder)):
+            answers = [scorer.score(fold, block) for fold in folds]
+        means = {name: np.mean([answer.values[name] for answer in answers], 0) for name in task.scores}
+        applies = np.all([np.broadcast_to(answer.applies, len(block)) for answer in answers], 0)
+        threshold = float(np.mean([answer.threshold for answer in answers]))
+        blocks.append(task.decide(pd.DataFrame(means, block.index)[applies], threshold))
+    scores = pd.concat(blocks) if blocks else pd.DataFrame(columns=[*task.scores, *task.decisions])
+    broken = scores.index[~np.isfinite(scores[list(task.scores)].to_numpy(float)).all(1)]
+    if len(broken):
+        raise InputError(
+            f"{model.folder}: this model gives no finite score (NaN) for {len(broken):,} of {len(scores):,} samples: "
+            f"{some(rows.sample_id[broken])}. Leaving them out would bias its results."
         )
-    table = pd.concat(scored).dropna(subset="probability")
-    table["label"] = table.sample_id.map(read_csv(manifest).set_index("sample_id").label).astype(int)
-    write_scores(table, predictions, validation)
+    return scores
 
 
-def averaged(score: Scorer, folds: Sequence[int]) -> Scorer:
-    """For new patients, every fold's model has a say."""
-
-    def mean_score(_fold: int, rows: pd.DataFrame) -> tuple[np.ndarray, float]:
-        scores, thresholds = zip(*(score(fold, rows) for fold in folds), strict=True)
-        return np.mean(scores, axis=0), float(np.mean(thresholds))
-
-    return mean_score
+def write_predictions(job: Predict) -> None:
+    """Outcomes are joined only after scoring. For another cohort's patients, every fold's model has a say."""
+    model = StoredModel(model_folder(job.trained), job.file, job.at.device)
+    rows = read_csv(job.blinded).query("split != 'train'")
+    scorer = job.model_inputs.scorer(model, rows.fold.value_counts().max())
+    scores = pd.concat(
+        score_rows(model, scorer, own, range(model.description.folds) if job.disjoint else [fold])
+        for (fold, _), own in rows.groupby(["fold", "split"])
+    )
+    outcomes = read_csv(job.manifest).set_index("sample_id").loc[rows.sample_id.unique(), list(model.task.outcome)]
+    table = scores.join(rows[["sample_id", "patient_id", "fold", "split"]]).join(outcomes, on="sample_id")
+    write_scores(table, model.task.prediction_columns, job.predictions, job.validation)

@@ -1,5 +1,6 @@
 """What the training loop draws batches from."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -11,18 +12,23 @@ Batch = dict[str, torch.Tensor]
 Draw = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
-class Samples:
-    """Labels are -1 where they are hidden."""
+class Samples(ABC):
+    """`targets` are the task's outcome columns. Labels are -1 where they are hidden."""
 
-    labels: np.ndarray
+    targets: dict[str, np.ndarray]
     device: torch.device
     evaluation_batch = 4096
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.targets["label"]
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @abstractmethod
     def load(self, rows: np.ndarray) -> Batch:
-        raise NotImplementedError
+        """These samples, on the CPU."""
 
     def prepare(self, batch: Batch, training: bool) -> Batch:
         """Work that is done on the device, such as augmentation."""
@@ -50,9 +56,11 @@ class Samples:
 
 
 class TensorSamples(Samples):
+    """Samples that are held in memory."""
+
     def __init__(self, tensors: Batch, device: torch.device) -> None:
         self.tensors = {name: value.cpu() for name, value in tensors.items()}
-        self.labels, self.device = self.tensors["label"].numpy(), device
+        self.targets, self.device = {name: value.numpy() for name, value in self.tensors.items()}, device
 
     def load(self, rows: np.ndarray) -> Batch:
         positions = torch.from_numpy(rows)
@@ -68,12 +76,15 @@ def collect(samples: Samples, compute: Callable[[Batch], Batch], rows: np.ndarra
 
 @dataclass
 class Data:
+    """One fold's samples."""
+
     train: Samples
     validation: Samples
-    watched: Samples | None = None  # unlabelled; scored after each epoch and never used to choose
+    unlabelled_test: Samples | None = None  # scored after each epoch and never used to choose
 
 
 def shuffled(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Every sample once."""
     return rng.permutation(len(labels))
 
 

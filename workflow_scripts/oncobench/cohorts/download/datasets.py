@@ -3,15 +3,15 @@
 import zipfile
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 import pandas as pd
 
 from oncobench.cohorts.download.idc import announce, fetch_series, series_in
 from oncobench.cohorts.download.transfer import Remote
 from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc, vindr_mammo
+from oncobench.config.keys import Download
 from oncobench.errors import InputError
-from oncobench.storage.files import atomic, require_space, tree, write_json
+from oncobench.storage.files import atomic, require_space, tree
 from oncobench.storage.user_table import read_table
 
 TCIA = "https://www.cancerimagingarchive.net/wp-content/uploads"
@@ -23,19 +23,30 @@ MMIST_ARCHIVE = (
 MMIST_FOLDER = ("datasets", "ccRCC", "Code")
 
 
-def download_dataset(source: str, path: str, options: dict[str, Any], receipt: Path) -> None:
-    root, remote, patients = Path(path), Remote(options["mirror"]), options["patients"]
-    if source == "cbis-ddsm":
-        fetch_series(cbis_series(root, remote, patients), root, remote)
-    elif source == "cmmd":
-        fetch_series(cmmd_series(root, remote, patients), root, remote)
-    elif source == "mmist-ccrcc":
-        fetch_mmist_release(root, remote)
-        if options["raw_scans"]:
-            fetch_series(mmist_series(root, patients), root, remote)
-    elif not any(file.suffix == ".zip" or file.name == vindr_mammo.BREASTS for file in tree(root)):
+def fetch_cbis_ddsm(root: Path, download: Download) -> None:
+    """The four tables, and the series that they name."""
+    remote = Remote(download.mirror)
+    fetch_series(cbis_series(root, remote, download.patients), root, remote)
+
+
+def fetch_cmmd(root: Path, download: Download) -> None:
+    """The workbook and the images."""
+    remote = Remote(download.mirror)
+    fetch_series(cmmd_series(root, remote, download.patients), root, remote)
+
+
+def fetch_mmist_ccrcc(root: Path, download: Download, raw_scans: bool) -> None:
+    """The release, and if asked for, the scans that it lists."""
+    remote = Remote(download.mirror)
+    fetch_mmist_release(root, remote)
+    if raw_scans:
+        fetch_series(mmist_series(root, download.patients), root, remote)
+
+
+def require_vindr_mammo(root: Path, download: Download) -> None:
+    """It needs a signed agreement, so the user must bring it."""
+    if not any(file.suffix == ".zip" or file.name == vindr_mammo.BREASTS for file in tree(root)):
         raise InputError(f"{vindr_mammo.ACCESS} {root}.")
-    write_json({"source": source, **options}, receipt)
 
 
 def _of_first(table: pd.DataFrame, column: str, patients: int) -> pd.DataFrame:

@@ -16,7 +16,8 @@ SHARE_WITH = {"ct": 0.4, "mri": 0.12, "wsi": 0.95}
 VOLUME, SLIDE = (6, 32, 32), 128
 
 
-def write_kidneys(patients: int, seed: int, table: Path) -> None:
+def write_kidneys(patients: int, seed: int, table: Path) -> list[Path]:
+    """Returns the files and folders written besides the table."""
     rng = np.random.default_rng(seed)
     risk = rng.normal(size=patients)
 
@@ -51,6 +52,7 @@ def write_kidneys(patients: int, seed: int, table: Path) -> None:
                 )
     write_csv(pd.DataFrame(scans), table.with_name("scans.csv"))
     write_csv(cohort, table)
+    return [table.parent / name for name in ["scans.csv", *(scan["path"] for scan in scans)]]
 
 
 def _abdomen(severity: float, rng: np.random.Generator) -> np.ndarray:

@@ -22,8 +22,8 @@ KINDS: list[dict[str, str]] = [
 ]
 
 
-def write_mammograms(patients: int, seed: int, table: Path) -> None:
-    """Two views of one breast per patient, in both polarities."""
+def write_mammograms(patients: int, seed: int, table: Path) -> list[Path]:
+    """Two views of one breast per patient, in both polarities. Returns the images' paths."""
     rng, rows = np.random.default_rng(seed), []
     for number in range(patients):
         kind = {"label": "normal"} if rng.random() < NORMAL_SHARE else KINDS[rng.integers(len(KINDS))]
@@ -55,6 +55,7 @@ def write_mammograms(patients: int, seed: int, table: Path) -> None:
                 }
             )
     write_csv(pd.DataFrame(rows), table)
+    return [table.parent / row["path"] for row in rows]
 
 
 def draw_mammogram(

@@ -25,8 +25,8 @@ class Index:
     """A dataset, whatever the protocol. A column `NAME@PROTOCOL` replaces `NAME` under that protocol."""
 
     samples: pd.DataFrame
-    parts: pd.DataFrame  # a row per lesion or per scan
-    inputs: list[Path] = field(default_factory=list)  # a change to any of these means reading again
+    lesions_or_scans: pd.DataFrame
+    searched: list[Path] = field(default_factory=list)  # a change to any of these means reading again
 
 
 def require_folder(path: Path, dataset: str) -> None:

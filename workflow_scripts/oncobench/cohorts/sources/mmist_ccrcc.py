@@ -21,8 +21,7 @@ CLINICAL = "clinical+genomic_split.csv"
 SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with_labels_MR_final.csv"}
 CHOICES = {"ct": "CT_patientfiles.csv", "mri": "MRI_patientfiles.csv", "wsi": "WSI_patientfiles.csv"}
 STAGE = "ajcc_path_tumor_stage"
-# Codes that mean "not known", per protocol and column. Grade 5 is GX, not assessable.
-UNKNOWN_CODES = {"published": {"*": [-1]}, "strict": {"*": [-1], "grade": [-1, 5]}}
+UNKNOWN, GRADE_NOT_ASSESSABLE = -1, 5
 PATIENT = re.compile(r"TCGA-\w\w-\w{4}|C3[LN]-\d{5}")
 TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\w\w)")
 
@@ -57,8 +56,8 @@ def _patients(path: Path) -> pd.DataFrame:
         }
     )
     for name in table.cells.columns.drop(["case_id", "vital_status_12", "split"]):
-        samples[PREDICTOR + name] = table.numbers(name).replace(UNKNOWN_CODES["published"]["*"], float("nan"))
-    samples[f"{PREDICTOR}grade@strict"] = table.numbers("grade").replace(UNKNOWN_CODES["strict"]["grade"], float("nan"))
+        samples[PREDICTOR + name] = table.numbers(name).replace(UNKNOWN, float("nan"))
+    samples[f"{PREDICTOR}grade@strict"] = table.numbers("grade").replace([UNKNOWN, GRADE_NOT_ASSESSABLE], float("nan"))
     # All of these patients are labelled dead, so the gap itself gives the label away.
     samples["excluded@strict"] = samples[PREDICTOR + STAGE].isna().map({True: "no recorded stage", False: ""})
     return samples

@@ -1,20 +1,27 @@
 """Late fusion: branch probabilities, mixed by a softmax of learnt weights over the modalities present."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from oncobench.kidney.base import WIDTH, MultimodalModel, layers
-from oncobench.training.model import Settings
+from oncobench.kidney.settings import NetworkSettings
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch
 
-SETTINGS = {"cosine": True}
+
+class Settings(NetworkSettings):
+    """What `params` can change."""
+
+    cosine: bool = True
 
 
 class Network(MultimodalModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.branches = nn.ModuleList(layers(width, WIDTH, WIDTH, 1, batch_norm=True) for width in self.widths.values())
         self.weights = nn.Parameter(torch.zeros(len(self.widths)))

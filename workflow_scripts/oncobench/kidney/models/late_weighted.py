@@ -1,12 +1,11 @@
 """Late fusion: independent unimodal logits, averaged with their validation balanced accuracies as weights."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from oncobench.kidney.base import WIDTH, MultimodalModel, layers
-from oncobench.training.model import Settings
+from oncobench.kidney.settings import NetworkSettings
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch, Data, collect
 
 CHANCE = 0.5
@@ -15,7 +14,7 @@ CHANCE = 0.5
 class Network(MultimodalModel):
     weights: Tensor
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    def __init__(self, settings: NetworkSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.branches = nn.ModuleList(layers(width, WIDTH, WIDTH, 1) for width in self.widths.values())
         self.register_buffer("weights", torch.full([len(self.widths)], CHANCE))
@@ -31,8 +30,7 @@ class Network(MultimodalModel):
 
     def loss(self, batch: Batch) -> Tensor:
         """The branches share no weight, so the sum of their losses trains each as if alone."""
-        present = self.presence(batch)
-        mistakes = self.weighted_mistakes(self.logits(batch), batch["label"][:, None].expand_as(present))
+        present, mistakes = self.presence(batch), self.weighted_mistakes(self.logits(batch).T, batch).T
         return (mistakes * (present / present.sum(0).clamp(min=1))).sum()
 
     def after_epoch(self, data: Data) -> None:

@@ -1,40 +1,49 @@
 """The yardsticks: logistic regression on named columns, plus a share of one on a modality's mean vector."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor
 
+from oncobench.config.ranges import NonNegative, Positive
+from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
 from oncobench.kidney.linear import LinearScore, term_columns
-from oncobench.training.model import Phase, Settings
+from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {
-    "columns": [],  # NAME, or tests such as NAME=VALUE|OTHER=VALUE; none means every predictor
-    "strength": 1.0,
-    "modality": "",
-    "scan_strength": 0.001,
-    "scan_share": 0.4,
-}
+
+class Settings(ModelSettings):
+    """What `params` can change."""
+
+    columns: list[str] = []  # NAME, or tests such as NAME=VALUE|OTHER=VALUE; none means every predictor
+    strength: Positive = 1.0
+    modality: str = ""
+    scan_strength: Positive = 0.001
+    scan_share: NonNegative = 0.4
+
+    def idle(self, variant: str) -> dict[str, str]:
+        return {} if self.modality else dict.fromkeys(["scan_strength", "scan_share"], "the model names no modality")
 
 
 class Network(MultimodalModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings  # type: ignore[assignment]  # it has no phases, and so none of their settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
-        self.modality = settings["modality"] and self.require_modality(settings["modality"])
-        self.clinical = LinearScore(len(settings["columns"]) or self.widths[self.require_modality(CLINICAL)])
+        self.modality = settings.modality and self.require_modality(settings.modality)
+        self.clinical = LinearScore(len(settings.columns) or self.widths[self.require_modality(CLINICAL)])
         self.scan = LinearScore(self.widths.get(self.modality, 0))
 
     def columns(self, batch: Batch) -> Tensor:
-        terms = self.settings["columns"]
+        terms = self.settings.columns
         return term_columns(batch, self.context["coding"], terms) if terms else batch[CLINICAL]
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.clinical(self.columns(batch))
         if self.modality:
-            logits = logits + self.settings["scan_share"] * torch.where(
+            logits = logits + self.settings.scan_share * torch.where(
                 batch[f"{self.modality}.present"], self.scan(batch[f"{self.modality}.mean"]), 0
             )
         return logits
@@ -44,9 +53,7 @@ class Network(MultimodalModel):
 
     def finish(self, data: Data) -> None:
         batch, labels = data.train.load(np.arange(len(data.train))), data.train.labels
-        self.clinical.fit(self.columns(batch), labels, self.settings["strength"])
+        self.clinical.fit(self.columns(batch), labels, self.settings.strength)
         if self.modality:
             present = batch[f"{self.modality}.present"]
-            self.scan.fit(
-                batch[f"{self.modality}.mean"][present], labels[present.numpy()], self.settings["scan_strength"]
-            )
+            self.scan.fit(batch[f"{self.modality}.mean"][present], labels[present.numpy()], self.settings.scan_strength)

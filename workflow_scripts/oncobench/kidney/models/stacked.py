@@ -4,24 +4,28 @@ The stacking weights cannot be negative, so a modality that does not help drops 
 is made in inner folds of the training patients.
 """
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from oncobench.config.ranges import NonNegative, OneOrMore, TwoOrMore
+from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
 from oncobench.kidney.linear import LinearScore, term_columns
 from oncobench.tasks.roc import auc
-from oncobench.training.model import Phase, Settings
+from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {
-    "inner_folds": 5,
-    "repeats": 3,
-    "shrinkage": 2.0,
-    "risk_factors": [],  # terms known to matter, as for `logistic`; they get a learner of their own
-}
+
+class Settings(ModelSettings):
+    """What `params` can change."""
+
+    inner_folds: TwoOrMore = 5
+    repeats: OneOrMore = 3
+    shrinkage: NonNegative = 2.0
+    risk_factors: list[str] = []  # terms known to matter, as for `logistic`; they get a learner of their own
+
+
 RISK_FACTORS = "risk factors"
 # Candidates as (C, lasso). The best ridge and the best lasso of the columns both enter the stack.
 COLUMN_RIDGES, COLUMN_LASSOS = [(0.003, False), (0.03, False), (0.3, False)], [(0.02, True), (0.05, True), (0.15, True)]
@@ -31,26 +35,30 @@ FEWEST_EVENTS = 8  # a modality with fewer deaths among its training patients ca
 
 
 class Network(MultimodalModel):
+    """The network, with its losses and phases."""
+
+    settings: Settings  # type: ignore[assignment]  # it has no phases, and so none of their settings
+
     weights: Tensor
     bias: Tensor
 
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.plan = [
             (name, grid)
             for name in self.widths
             for grid in ([COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES])
         ]
-        if settings["risk_factors"]:
+        if settings.risk_factors:
             self.plan.append((RISK_FACTORS, RISK_RIDGES))
-        widths = self.widths | {RISK_FACTORS: len(settings["risk_factors"])}
+        widths = self.widths | {RISK_FACTORS: len(settings.risk_factors)}
         self.learners = nn.ModuleList(LinearScore(widths[name]) for name, _ in self.plan)
         self.register_buffer("weights", torch.zeros(len(self.plan), dtype=torch.float64))
         self.register_buffer("bias", torch.zeros((), dtype=torch.float64))
 
     def inputs(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
         if name == RISK_FACTORS:
-            terms = term_columns(batch, self.context["coding"], self.settings["risk_factors"])
+            terms = term_columns(batch, self.context["coding"], self.settings.risk_factors)
             return terms, batch[f"{CLINICAL}.present"]
         return batch[name if name == CLINICAL else f"{name}.mean"], batch[f"{name}.present"]
 
@@ -66,7 +74,7 @@ class Network(MultimodalModel):
 
     def finish(self, data: Data) -> None:
         batch, labels = data.train.load(np.arange(len(data.train))), data.train.labels
-        folds = [_deal(labels, self.settings["inner_folds"]) for _ in range(self.settings["repeats"])]
+        folds = [_deal(labels, self.settings.inner_folds) for _ in range(self.settings.repeats)]
         held_out = np.zeros((len(folds), len(labels), len(self.plan)))
         for position, (name, grid) in enumerate(self.plan):
             values, present = self.inputs(batch, name)
@@ -80,7 +88,7 @@ class Network(MultimodalModel):
             best = max(tried, key=lambda choice: np.mean([auc(labels[has], scores) for scores in tried[choice]]))
             held_out[:, has, position] = tried[best]
             self.learners[position] = LinearScore(values.shape[1]).fit(values, labels[has], *best)
-        stack = _stack(held_out, labels, self.settings["shrinkage"])
+        stack = _stack(held_out, labels, self.settings.shrinkage)
         self.weights, self.bias = torch.from_numpy(stack[:-1]), torch.tensor(stack[-1])
         # For calibrated probabilities, the prevalence is the threshold with the best balanced accuracy.
         self.threshold.fill_(labels.mean())

@@ -1,20 +1,27 @@
 """One modality alone, trained and scored on the patients who have it."""
 
-from typing import Any
-
 from torch import Tensor
 
 from oncobench.kidney.base import WIDTH, MultimodalModel, layers
-from oncobench.training.model import Settings
+from oncobench.kidney.settings import NetworkSettings
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch
 
-SETTINGS = {"modality": "clingen"}
+
+class Settings(NetworkSettings):
+    """What `params` can change."""
+
+    modality: str = "clingen"
 
 
 class Network(MultimodalModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
-        self.modality = self.require_modality(settings["modality"])
+        self.modality = self.require_modality(settings.modality)
         self.head = layers(self.widths[self.modality], WIDTH, WIDTH, 1)
 
     def applies_to(self, batch: Batch) -> Tensor:

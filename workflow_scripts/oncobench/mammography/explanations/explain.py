@@ -1,27 +1,28 @@
 """Running a trained model for its evidence."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from oncobench.imaging.geometry import patch_boxes
+from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.explanations.evidence import Evidence, rank_patches, save_evidence, top_images
 from oncobench.mammography.explanations.faithfulness import MEASURES, measure_faithfulness
-from oncobench.mammography.maps import MapStore
+from oncobench.mammography.jobs import ExplainMammography
 from oncobench.mammography.prototypes import PrototypeModel
 from oncobench.mammography.samples import Mammograms
-from oncobench.mammography.store import ImageStore
 from oncobench.mammography.trained import Trained
 from oncobench.storage.tables import read_csv, write_csv
+from oncobench.training.jobs import model_folder
+from oncobench.training.predictions import StoredModel
 from oncobench.training.samples import Batch, collect
 
 NEAREST = 10
 
 
-def gather_evidence(trained: Trained, fold: int, samples: Mammograms) -> Evidence:
-    model = trained.model(fold)
+def gather_evidence(model: MammographyModel, samples: Mammograms) -> Evidence:
+    """The probabilities, with the patches behind them."""
     weights = model.class_weights()
 
     def explained(batch: Batch) -> Batch:
@@ -42,32 +43,22 @@ def gather_evidence(trained: Trained, fold: int, samples: Mammograms) -> Evidenc
     return evidence
 
 
-def explain(
-    receipt: Path,
-    blinded: Path,
-    manifest: Path,
-    inspected: Path,
-    maps: list[Path],
-    file: str,
-    seed: int,
-    images: int,
-    device: str,
-    evidence: Path,
-    faithfulness: Path,
-) -> None:
-    store, rows = ImageStore(inspected), read_csv(blinded)
-    trained = Trained(receipt.parent, device, file, 0 if maps else int((rows.fold == 0).sum()))
-    samples = partial(trained.samples, pixels=store.__getitem__, cached=MapStore(maps) if maps else None)
+def explain(job: ExplainMammography) -> None:
+    """Gather each fold's evidence on its test images, and probe some of them."""
+    rows, seed = read_csv(job.blinded), job.seed
+    stored = StoredModel(model_folder(job.trained), job.file, job.at.device)
+    trained = job.images.scorer(stored, int((rows.fold == 0).sum()))
+    store, samples = trained.store, trained.samples
     # Malignant images first, as those are where an explanation is acted on. All models get the same ones.
-    tested = read_csv(manifest).merge(rows.sample_id[rows.split == "test"]).sample(frac=1, random_state=seed)
-    probed = set(tested.sort_values("label", ascending=False, kind="stable").sample_id[:images])
+    tested = read_csv(job.manifest).merge(rows.sample_id[rows.split == "test"]).sample(frac=1, random_state=seed)
+    probed = set(tested.sort_values("label", ascending=False, kind="stable").sample_id[: job.probed])
     folds, probes = [], []
     for fold, part in rows.groupby("fold"):
         if not (part.split == "test").any():
             continue
-        found = gather_evidence(trained, fold, samples(part.sample_id[part.split == "test"]))
+        found = gather_evidence(trained.model(fold), samples(part.sample_id[part.split == "test"]))
         if found.has_prototypes:
-            _add_nearest(found, gather_evidence(trained, fold, samples(part.sample_id[part.split == "train"])))
+            _add_nearest(found, gather_evidence(trained.model(fold), samples(part.sample_id[part.split == "train"])))
         for row in np.flatnonzero(np.isin(found.samples, list(probed))).tolist():
             verdict, image = int(found.prediction[row]), store[found.samples[row]]
             rng = np.random.default_rng([seed, fold, row])
@@ -80,8 +71,8 @@ def explain(
             )
             probes.append({"sample_id": found.samples[row], **measures})
         folds.append(found)
-    save_evidence(folds, evidence)
-    write_csv(pd.DataFrame(probes, columns=["sample_id", *MEASURES]), faithfulness)
+    save_evidence(folds, job.evidence)
+    write_csv(pd.DataFrame(probes, columns=["sample_id", *MEASURES]), job.faithfulness)
 
 
 def _add_nearest(evidence: Evidence, training: Evidence) -> None:
@@ -101,4 +92,4 @@ def _case_for(evidence: Evidence, row: int, verdict: int, size: list[int]) -> tu
 
 
 def _explain_image(trained: Trained, fold: int, image: np.ndarray, verdict: int) -> tuple[float, np.ndarray]:
-    return _case_for(gather_evidence(trained, fold, trained.samples([0], lambda _: image)), 0, verdict, trained.size)
+    return _case_for(gather_evidence(trained.model(fold), trained.single(image)), 0, verdict, trained.size)

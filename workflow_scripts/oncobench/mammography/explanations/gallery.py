@@ -1,5 +1,6 @@
 """Choosing the explanations that the page shows, from each model's first seed."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,15 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
+from oncobench.cohorts.jobs import Store
+from oncobench.cohorts.sheets import sample_numbers
+from oncobench.cohorts.study import Illustration, Picture
 from oncobench.imaging.geometry import cut, patch_boxes
 from oncobench.mammography.explanations.evidence import Evidence, load_evidence
 from oncobench.mammography.explanations.pictures import FONT, THUMBNAIL, draw_case, embedded, strip
 from oncobench.mammography.store import ImageStore
-from oncobench.report.results import CohortResults
-from oncobench.report.sheets import sample_numbers
+from oncobench.mammography.study import Pictured
+from oncobench.storage.files import atomic
 from oncobench.storage.tables import read_csv
 
 # With these, a page of five cohorts and seven models stays far below 15 MB.
@@ -20,42 +24,42 @@ PROTOTYPES_SHOWN, NEIGHBOURS_SHOWN = 12, 6
 GALLERY_ROWS = 100
 
 
-def explanations(cohort: CohortResults, figures: Path) -> list[dict[str, Any]]:
-    store, shown = ImageStore(Path(cohort.store, "inspected.csv")), []
-    for model in cohort.descriptions:
-        folder = cohort.run_folders(model)[0]
-        folds = load_evidence(folder / "evidence.npz")
+def illustrate(
+    files: Store, pictured: dict[str, Pictured], manifest: pd.DataFrame, figure_path: Callable[[str], Path]
+) -> list[Illustration]:
+    """One for each model that points at patches."""
+    store, shown = ImageStore(files), []
+    for model, own in pictured.items():
+        folds = load_evidence(own.evidence)
         if not folds[0].scores.shape[1]:
             continue
-        section: dict[str, Any] = {"model": cohort.label(model), "cases": _cases(cohort, store, folds)}
+        shown.append(Illustration(model, _cases(manifest, store, folds)))
         if folds[0].has_prototypes:
-            table = read_csv(folder / "prototypes.csv").query("fold == 0").fillna({"name": ""})
-            table = table.iloc[
-                np.argsort(-(table.malignant_weight - table.benign_weight).abs().to_numpy(), kind="stable")
-            ]
-            file = f"{cohort.name}-{model}-prototypes.jpg"
-            _full_gallery(table, folds[0], store).save(figures / file)
-            by_class = table.groupby(table.malignant_weight > table.benign_weight).head(PROTOTYPES_SHOWN // 2)
-            gallery = [
-                {
-                    "text": _describe(row),
-                    "address": embedded(_neighbours(folds[0], store, row.prototype, NEIGHBOURS_SHOWN)),
-                }
-                for row in by_class.itertuples()
-            ]
-            section |= {"gallery": gallery, "prototypes": len(table), "file": file}
-        shown.append(section)
+            table = read_csv(own.prototypes).query("fold == 0").fillna({"name": ""})
+            _add_gallery(shown[-1], table, folds[0], store, figure_path(f"{model}-prototypes.jpg"))
     return shown
 
 
-def _cases(cohort: CohortResults, store: ImageStore, folds: list[Evidence]) -> list[dict[str, str]]:
+def _add_gallery(shown: Illustration, table: pd.DataFrame, evidence: Evidence, store: ImageStore, file: Path) -> None:
+    table = table.iloc[np.argsort(-(table.malignant_weight - table.benign_weight).abs().to_numpy(), kind="stable")]
+    with atomic(file) as scratch:
+        _full_gallery(table, evidence, store).save(scratch)
+    by_class = table.groupby(table.malignant_weight > table.benign_weight).head(PROTOTYPES_SHOWN // 2)
+    shown.prototypes, shown.file = len(table), file.name
+    shown.gallery = [
+        Picture(embedded(_neighbours(evidence, store, row.prototype, NEIGHBOURS_SHOWN)), _describe(row))
+        for row in by_class.itertuples()
+    ]
+
+
+def _cases(manifest: pd.DataFrame, store: ImageStore, folds: list[Evidence]) -> list[Picture]:
     places = [(evidence, row) for evidence in folds for row in range(len(evidence.samples))]
     samples, probability = (
         np.concatenate([getattr(evidence, name) for evidence in folds]) for name in ("samples", "probability")
     )
     labels, numbers = (
-        cohort.manifest.set_index("sample_id").label[samples].to_numpy(int),
-        sample_numbers(cohort.manifest),
+        manifest.set_index("sample_id").label[samples].to_numpy(int),
+        sample_numbers(manifest),
     )
     error = np.abs(labels - probability)
     chosen = {
@@ -64,18 +68,11 @@ def _cases(cohort: CohortResults, store: ImageStore, folds: list[Evidence]) -> l
         "Random": np.random.default_rng(0).integers(len(samples)),
     }
     return [
-        {
-            "text": f"{title}: sample {numbers[samples[case]]}, {cohort.classes[labels[case]]}; "
+        Picture(
+            embedded(draw_case(store[samples[case]], places[case][0], places[case][1], store.boxes(samples[case]))),
+            f"{title}: sample {numbers[samples[case]]}, {['benign', 'malignant'][labels[case]]}; "
             f"probability of malignancy {probability[case]:.2f}",
-            "address": embedded(
-                draw_case(
-                    store[samples[case]],
-                    places[case][0],
-                    places[case][1],
-                    store.boxes(samples[case]),
-                )
-            ),
-        }
+        )
         for title, case in chosen.items()
     ]
 

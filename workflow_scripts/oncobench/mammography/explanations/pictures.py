@@ -1,8 +1,6 @@
 """Explanation pictures: "this looks like that", and galleries of prototypes."""
 
-import base64
-import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,18 +8,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from oncobench.imaging.geometry import cut, patch_boxes
 from oncobench.mammography.explanations.evidence import Evidence, rank_patches
+from oncobench.storage.files import data_address
 
 PATCH_COLOURS = ["#e69f00", "#cc79a7", "#f0e442"]
 LESION_COLOUR = "#56b4e9"
 HEIGHT, THUMBNAIL = 360, 64
 CASE_PATCH = HEIGHT // len(PATCH_COLOURS) - 38
 FONT = ImageFont.load_default(12)
-
-
-def data_address(write: Callable[[io.BytesIO], object], kind: str) -> str:
-    stream = io.BytesIO()
-    write(stream)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
 
 
 def embedded(picture: Image.Image) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -16,8 +15,9 @@ from oncobench.mammography.explanations.localisation import (
     match_candidates,
     score_patches,
 )
+from oncobench.mammography.jobs import ScoreExplanations
 from oncobench.mammography.store import ImageStore
-from oncobench.storage.tables import BOX, read_csv, write_csv
+from oncobench.storage.tables import BOX, read_csv, write_csv, write_model_scores
 
 EXPORTED_PATCHES = 10
 RANDOM_DRAWS = 20
@@ -35,6 +35,8 @@ class Explanation:
 
 
 class Lesions:
+    """A store's boxed lesions, for quick look-up."""
+
     def __init__(self, store: ImageStore) -> None:
         self.records = store.boxed.to_dict("records")
         self.rows = store.boxed.groupby("sample_id").indices
@@ -52,28 +54,15 @@ class Lesions:
         return [list(map(hit, *prototype)) for prototype in zip(samples, scores, patches, strict=True)]
 
 
-def score_explanations(
-    evidence: Path,
-    faithfulness: Path,
-    manifest: Path,
-    inspected: Path,
-    protocol: str,
-    seed: int,
-    patches: Path,
-    prototypes: Path,
-    image_scores: Path,
-    model_scores: Path,
-) -> None:
-    store, folds, labels = (
-        ImageStore(inspected),
-        load_evidence(evidence),
-        read_csv(manifest).set_index("sample_id").label,
-    )
+def score_explanations(job: ScoreExplanations) -> None:
+    """Write the top patches, the prototypes' descriptions, and the measures per image and per model."""
+    store, folds = ImageStore(job.store), load_evidence(job.evidence)
+    labels = read_csv(job.manifest).set_index("sample_id").label
     lesions = Lesions(store)
     explanations: list[Explanation] = []
     exported, described, measures = [], [], []
     for fold, found in enumerate(folds):
-        classes = labels[found.samples].to_numpy(int) if protocol == "published" else found.prediction
+        classes = labels[found.samples].to_numpy(int) if job.protocol == "published" else found.prediction
         if found.scores.shape[1]:
             explanations += _ranked(found, classes, store.size)
             exported += [
@@ -84,15 +73,11 @@ def score_explanations(
             table, scores = _judge_prototypes(found, lesions, store)
             described.append(table.assign(fold=fold, name=found.names[table.prototype]))
             measures.append(scores | compactness(found.scores, found.weights, classes))
-    per_image, overall = score_images(explanations, store, seed)
-    write_csv(pd.concat(exported) if exported else pd.DataFrame(columns=PATCH_COLUMNS), patches)
-    write_csv(pd.concat(described) if described else pd.DataFrame(columns=["fold", "prototype"]), prototypes)
-    write_csv(per_image.merge(read_csv(faithfulness), how="left"), image_scores)
-    write_model_scores(pd.DataFrame(measures).mean().to_dict() | overall, model_scores)
-
-
-def write_model_scores(scores: dict[str, float], path: Path) -> None:
-    write_csv(pd.DataFrame(scores.items(), columns=["metric", "value"]), path)
+    per_image, overall = score_images(explanations, store, job.seed)
+    write_csv(pd.concat(exported) if exported else pd.DataFrame(columns=PATCH_COLUMNS), job.patches)
+    write_csv(pd.concat(described) if described else pd.DataFrame(columns=["fold", "prototype"]), job.prototypes)
+    write_csv(per_image.merge(read_csv(job.faithfulness), how="left"), job.image_scores)
+    write_model_scores(pd.DataFrame(measures).mean().to_dict() | overall, job.model_scores)
 
 
 def _ranked(evidence: Evidence, classes: np.ndarray, size: tuple[int, int]) -> Iterator[Explanation]:

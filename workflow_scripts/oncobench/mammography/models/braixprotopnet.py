@@ -1,37 +1,33 @@
 """BRAIxProtoPNet++ (Wang et al. 2022): a prototype branch that learns from a global one, and their ensemble."""
 
 from functools import partial
-from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.config.ranges import Count, NonNegative, Positive
 from oncobench.mammography.base import Output
 from oncobench.mammography.cells import Cells
 from oncobench.mammography.distances import DistanceModel
-from oncobench.training.model import Group, Phase, Settings
+from oncobench.mammography.settings import DistanceSettings
+from oncobench.training.model import Context, Group, Phase
 from oncobench.training.samples import Batch, Data, balanced
 
-SETTINGS = {
-    "prototypes": 400,
-    "depth": 128,
-    "initial_gain": 1.0,
-    "initial_spread": 1.0,
-    "temperature": 128.0,
-    "batch_size": 12,
-    "global_epochs": 3,
-    "prototype_epochs": 3,
-    "joint_epochs": 54,
-    "backbone_rate": 1e-5,
-    "warm_rate": 1e-5,
-    "rate": 1e-4,
-    "last_layer_rate": 1e-2,
-    "weight_decay": 1e-5,
-    "cluster": 0.1,
-    "separation": 0.1,
-    "margin": 10.0,
-    "distillation": 0.5,
-}
+
+class Settings(DistanceSettings):
+    """What `params` can change."""
+
+    temperature: Positive = 128.0
+    global_epochs: Count = 3
+    prototype_epochs: Count = 3
+    joint_epochs: Count = 54
+    warm_rate: NonNegative = 1e-5
+    cluster: NonNegative = 0.1
+    separation: NonNegative = 0.1
+    margin: NonNegative = 10.0
+    distillation: NonNegative = 0.5
+
+
 FROZEN = {
     "prototypes": 20,
     "depth": 32,
@@ -61,7 +57,11 @@ TEACHER_LEAD = 0.2
 
 
 class Network(DistanceModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.global_head = nn.Linear(self.encoder.channels, 2, bias=False)
 
@@ -70,7 +70,7 @@ class Network(DistanceModel):
         return logits
 
     def similarity(self, distances: Tensor) -> Tensor:
-        scores: Tensor = (-distances / self.settings["temperature"]).exp()
+        scores: Tensor = (-distances / self.settings.temperature).exp()
         return scores
 
     def forward(self, batch: Batch) -> Output:
@@ -89,48 +89,46 @@ class Network(DistanceModel):
         cluster, separation = self.cluster_and_separation(distances, labels)
         loss: Tensor = (
             F.cross_entropy(student, labels)
-            + settings["cluster"] * cluster
-            + settings["separation"] * (settings["margin"] - separation).relu()
+            + settings.cluster * cluster
+            + settings.separation * (settings.margin - separation).relu()
         )
         if joint:
             teacher = self.global_logits(cells)
             lag = (teacher.softmax(1) - student.softmax(1)).gather(1, labels[:, None])
-            loss = (
-                loss + F.cross_entropy(teacher, labels) + settings["distillation"] * (lag + TEACHER_LEAD).relu().mean()
-            )
+            loss = loss + F.cross_entropy(teacher, labels) + settings.distillation * (lag + TEACHER_LEAD).relu().mean()
         return loss
 
     def phases(self, data: Data) -> list[Phase]:
-        settings, decay, warm = self.settings, self.settings["weight_decay"], self.settings["warm_rate"]
-        phase = partial(Phase, batch_size=settings["batch_size"], draw=balanced)
+        settings, decay, warm = self.settings, self.settings.weight_decay, self.settings.warm_rate
+        phase = partial(Phase, batch_size=settings.batch_size, draw=balanced)
         project = partial(self.project, distinct=True)
-        backbone = Group([self.encoder], settings["backbone_rate"], decay)
+        backbone = Group([self.encoder], settings.backbone_rate, decay)
         branch = [Group([self.add_on], warm, decay), Group([self.prototypes, self.weight], warm)]
         whole = [
             backbone,
-            Group([self.add_on], settings["rate"], decay),
-            Group([self.prototypes], settings["rate"]),
-            Group([self.weight], settings["last_layer_rate"]),
-            Group([self.global_head], settings["last_layer_rate"], decay),
+            Group([self.add_on], settings.rate, decay),
+            Group([self.prototypes], settings.rate),
+            Group([self.weight], settings.last_layer_rate),
+            Group([self.global_head], settings.last_layer_rate, decay),
         ]
         return [
             phase(
                 "global",
-                self.scaled(settings["global_epochs"]),
+                self.scaled(settings.global_epochs),
                 [backbone, Group([self.global_head], warm, decay)],
                 self.global_loss,
                 selectable=False,
             ),
             phase(
                 "prototypes",
-                self.scaled(settings["prototype_epochs"]),
+                self.scaled(settings.prototype_epochs),
                 branch,
                 self.prototype_loss,
                 after_epoch=project,
             ),
             phase(
                 "joint",
-                self.scaled(settings["joint_epochs"]),
+                self.scaled(settings.joint_epochs),
                 whole,
                 partial(self.prototype_loss, joint=True),
                 after_epoch=project,

@@ -1,27 +1,28 @@
 """The black boxes ConvNeXt and EfficientNet: a backbone, pooling and one output. Grad-CAM explains them."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.config.ranges import Dropout, Share
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
-from oncobench.training.model import Phase, Settings
+from oncobench.mammography.settings import BlackBoxSettings
+from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {
-    "epochs": 50,
-    "patience": 10,
-    "batch_size": 10,
-    "rate": 1e-5,
-    "weight_decay": 1e-5,
-    "cosine": False,
-    "dropout": 0.0,
-    "layer_norm": True,
-    "top_share": 0.0,  # above 0: a small layer describes each cell, and this share of the highest is pooled
-}
+
+class Settings(BlackBoxSettings):
+    """What `params` can change."""
+
+    dropout: Dropout = 0.0
+    layer_norm: bool = True
+    top_share: Share = 0.0  # above 0: a small layer describes each cell, and this share of the highest is pooled
+
+    def idle(self, variant: str) -> dict[str, str]:
+        return super().idle(variant) | ({"layer_norm": "top_share is above 0"} if self.top_share else {})
+
+
 FROZEN = {"epochs": 10, "rate": 1e-3, "weight_decay": 1e-2, "cosine": True, "dropout": 0.2, "top_share": 0.005}
 FROM_SCRATCH = {"epochs": 10, "rate": 0.003, "batch_size": 8, "cosine": True, "dropout": 0.0, "top_share": 0.005}
 PATCHES_PER_CLASS = 10
@@ -29,16 +30,20 @@ HIDDEN = 64
 
 
 class Network(MammographyModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         channels = self.encoder.channels
-        self.cell_layer = nn.Sequential(nn.Linear(channels, HIDDEN), nn.GELU()) if settings["top_share"] else None
-        pooled = HIDDEN if settings["top_share"] else channels
-        norm = nn.Identity() if settings["top_share"] else self._norm(channels)
-        self.head = nn.Sequential(norm, nn.Dropout(settings["dropout"]), nn.Linear(pooled, 1))
+        self.cell_layer = nn.Sequential(nn.Linear(channels, HIDDEN), nn.GELU()) if settings.top_share else None
+        pooled = HIDDEN if settings.top_share else channels
+        norm = nn.Identity() if settings.top_share else self._norm(channels)
+        self.head = nn.Sequential(norm, nn.Dropout(settings.dropout), nn.Linear(pooled, 1))
 
     def _norm(self, channels: int) -> nn.Module:
-        if not self.settings["layer_norm"]:
+        if not self.settings.layer_norm:
             return nn.Identity()
         norm = nn.LayerNorm(channels, eps=1e-6)
         # ConvNeXt's pooled features have a pretrained norm of their own.
@@ -49,7 +54,7 @@ class Network(MammographyModel):
 
     def logit(self, cells: Cells) -> Tensor:
         if self.cell_layer:
-            pooled = cells.top_mean(self.cell_layer(cells.vectors), self.settings["top_share"])
+            pooled = cells.top_mean(self.cell_layer(cells.vectors), self.settings.top_share)
         else:
             pooled = cells.mean(cells.vectors)
         logits: Tensor = self.head(pooled)
@@ -65,7 +70,7 @@ class Network(MammographyModel):
         )
 
     def phases(self, data: Data) -> list[Phase]:
-        return [self.single_phase(self.loss)]
+        return [self.single_phase(self.settings, self.loss)]
 
     def explain(self, batch: Batch) -> Output:
         """The peaks of each class's Grad-CAM map: first the benign ones, then the malignant."""

@@ -1,31 +1,31 @@
 """GMIC (Shen et al. 2021): a saliency map proposes crops, and attention over them joins the global view."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.config.ranges import NonNegative, OneOrMore, Share
 from oncobench.features.backbone import Backbone
 from oncobench.imaging.geometry import patch_size
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
-from oncobench.training.model import Phase, Settings
+from oncobench.mammography.settings import BlackBoxSettings
+from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
-SETTINGS = {
-    "backbone": "resnet18.tv_in1k",
-    "crops": 6,
-    "saliency_offset": 0.0,
-    "top_share": 0.02,
-    "epochs": 50,
-    "patience": 10,
-    "batch_size": 10,
-    "rate": 6.31e-5,
-    "weight_decay": 3.16e-4,
-    "sparsity": 1.58e-4,
-    "cosine": False,
-}
+
+class Settings(BlackBoxSettings):
+    """What `params` can change."""
+
+    backbone: str = "resnet18.tv_in1k"
+    crops: OneOrMore = 6
+    saliency_offset: float = 0.0
+    top_share: Share = 0.02
+    rate: NonNegative = 6.31e-5
+    weight_decay: NonNegative = 3.16e-4
+    sparsity: NonNegative = 1.58e-4
+
+
 FROZEN = {
     "epochs": 10,
     "rate": 0.001,
@@ -39,11 +39,15 @@ ATTENTION = 128
 
 
 class Network(MammographyModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         channels = self.encoder.channels
         self.saliency = nn.Linear(channels, 1, bias=False)
-        self.local = None if self.frozen else Backbone(settings["backbone"], context.get("weights", ""))
+        self.local = None if self.frozen else Backbone(settings.backbone, context.get("weights", ""))
         self.content, self.gate = nn.Linear(channels, ATTENTION, bias=False), nn.Linear(channels, ATTENTION, bias=False)
         self.attention = nn.Linear(ATTENTION, 1, bias=False)
         self.local_head = nn.Linear(channels, 1, bias=False)
@@ -60,7 +64,7 @@ class Network(MammographyModel):
         dense = cells.to_grid((saliency - lowest)[..., None])
         rows, columns = (torch.arange(count, device=dense.device) for count in cells.grid)
         corners = []
-        for _ in range(self.settings["crops"]):
+        for _ in range(self.settings.crops):
             means = F.avg_pool2d(dense, window, 1)
             best = means.flatten(1).argmax(1)
             top, left = best[:, None] // means.shape[3], best[:, None] % means.shape[3]
@@ -92,13 +96,13 @@ class Network(MammographyModel):
     def branches(self, batch: Batch) -> tuple[Output, Tensor, Tensor, Tensor]:
         """The fused output, the global and local logits, and each image's total saliency."""
         cells = self.encoder(batch)
-        saliency = (self.saliency(cells.vectors)[..., 0] + self.settings["saliency_offset"]).sigmoid()
+        saliency = (self.saliency(cells.vectors)[..., 0] + self.settings.saliency_offset).sigmoid()
         centres = self.propose(cells, saliency)
         crops = self.encode_crops(batch, cells, centres)
         attention = self.attention(self.content(crops).tanh() * self.gate(crops).sigmoid()).softmax(1)
         summary = (attention * crops).sum(1)
         fused = self.fusion(torch.cat([cells.masked(cells.vectors).amax(1), summary], 1))[:, 0]
-        overall = cells.top_mean(saliency, self.settings["top_share"]).logit(1e-6)
+        overall = cells.top_mean(saliency, self.settings.top_share).logit(1e-6)
         return (
             Output(two_logits(fused), attention[..., 0], centres),
             overall,
@@ -110,7 +114,7 @@ class Network(MammographyModel):
         return self.branches(batch)[0]
 
     def class_weights(self) -> Tensor:
-        return torch.ones(2, self.settings["crops"])
+        return torch.ones(2, self.settings.crops)
 
     def loss(self, batch: Batch) -> Tensor:
         output, overall, local, salient = self.branches(batch)
@@ -118,8 +122,8 @@ class Network(MammographyModel):
         mistakes = F.binary_cross_entropy_with_logits(
             logits, batch["label"].float().expand(3, -1), pos_weight=logits.new_tensor(self.positive_weight())
         )
-        total: Tensor = 3 * mistakes + self.settings["sparsity"] * salient.mean()
+        total: Tensor = 3 * mistakes + self.settings.sparsity * salient.mean()
         return total
 
     def phases(self, data: Data) -> list[Phase]:
-        return [self.single_phase(self.loss)]
+        return [self.single_phase(self.settings, self.loss)]

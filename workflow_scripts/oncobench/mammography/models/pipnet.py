@@ -1,37 +1,43 @@
 """PIP-Net (Nauta et al. 2023): each channel is a prototype, and a sparse scoring sheet adds them up."""
 
 from functools import partial
-from typing import Any
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.config.ranges import Count, NonNegative, OneOrMore, TwoOrMore
 from oncobench.errors import CollapseError
 from oncobench.mammography.augmentation import recolour
 from oncobench.mammography.base import Output
 from oncobench.mammography.cells import Cells
 from oncobench.mammography.prototypes import PrototypeModel
-from oncobench.training.model import Group, Phase, Settings, cosine
+from oncobench.mammography.settings import MammographySettings
+from oncobench.training.model import Context, Group, Phase, cosine
 from oncobench.training.samples import Batch, Data, balanced, collect
 
-SETTINGS = {
-    "augmentation": "views",
-    "adapter": 0,  # prototypes of a trainable 1x1 adapter; 0 uses the backbone's own channels
-    "pretraining_epochs": 10,
-    "pretraining_batch_size": 30,
-    "classifier_epochs": 3,
-    "joint_epochs": 57,
-    "batch_size": 6,
-    "backbone_rate": 1e-5,
-    "last_layer_rate": 0.05,
-    "restart_epochs": 10,
-    "alignment": 5.0,
-    "diversity": 2.0,
-    "classification": 2.0,
-    "shrinkage": 0.0,  # taken off each weight per step, as a share of last_layer_rate
-    "bias": False,
-}
+
+class Settings(MammographySettings):
+    """What `params` can change."""
+
+    augmentation: Literal["affine", "views", "flip", "none"] = "views"
+    adapter: Count = 0  # prototypes of a trainable 1x1 adapter; 0 uses the backbone's own channels
+    pretraining_epochs: Count = 10
+    pretraining_batch_size: TwoOrMore = 30
+    classifier_epochs: Count = 3
+    joint_epochs: Count = 57
+    batch_size: TwoOrMore = 6
+    backbone_rate: NonNegative = 1e-5
+    last_layer_rate: NonNegative = 0.05
+    restart_epochs: OneOrMore = 10
+    alignment: NonNegative = 5.0
+    diversity: NonNegative = 2.0
+    classification: NonNegative = 2.0
+    shrinkage: NonNegative = 0.0  # taken off each weight per step, as a share of last_layer_rate
+    bias: bool = False
+
+
 FROZEN = {
     "adapter": 64,
     "pretraining_epochs": 1,
@@ -64,10 +70,14 @@ CHANNEL_DROPOUT = 0.15
 
 
 class Network(PrototypeModel):
-    def __init__(self, settings: Settings, context: dict[str, Any]) -> None:
+    """The network, with its losses and phases."""
+
+    settings: Settings
+
+    def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
-        count = settings["adapter"] or self.encoder.channels
-        self.adapter = nn.Linear(self.encoder.channels, count) if settings["adapter"] or self.frozen else nn.Identity()
+        count = settings.adapter or self.encoder.channels
+        self.adapter = nn.Linear(self.encoder.channels, count) if settings.adapter or self.frozen else nn.Identity()
         self.weight = nn.Parameter(1 + 0.1 * torch.randn(2, count))
         self.bias = nn.Parameter(torch.zeros(2))
         self.make_room(count)
@@ -116,7 +126,7 @@ class Network(PrototypeModel):
 
     @torch.no_grad()
     def constrain(self) -> None:
-        self.weight.sub_(self.settings["shrinkage"] * self.settings["last_layer_rate"]).clamp_(min=0)
+        self.weight.sub_(self.settings.shrinkage * self.settings.last_layer_rate).clamp_(min=0)
         self.bias.clamp_(min=0)
 
     def require_weights(self, _: Data) -> None:
@@ -124,9 +134,9 @@ class Network(PrototypeModel):
             raise CollapseError("every class weight is zero. Lower `shrinkage` or raise the learning rate.")
 
     def phases(self, data: Data) -> list[Phase]:
-        settings, rate = self.settings, self.settings["backbone_rate"]
+        settings, rate = self.settings, self.settings.backbone_rate
         phase = partial(Phase, draw=balanced, optimiser="adamw")
-        epochs = self.scaled(settings["pretraining_epochs"])
+        epochs = self.scaled(settings.pretraining_epochs)
         top = [Group([*self.encoder.last_stage(), self.adapter], rate)]
         phases = [
             phase(
@@ -134,21 +144,21 @@ class Network(PrototypeModel):
                 1,
                 top,
                 partial(self.loss, alignment=epoch / epochs, diversity=5, classification=0),
-                settings["pretraining_batch_size"],
+                settings.pretraining_batch_size,
                 selectable=False,
             )
             for epoch in range(1, epochs + 1)
         ]
-        restarts = cosine(self.scaled(settings["restart_epochs"]), LOWEST_RATE_SHARE)
+        restarts = cosine(self.scaled(settings.restart_epochs), LOWEST_RATE_SHARE)
         sheet = Group(
-            [self.weight, self.bias] if settings["bias"] else [self.weight],
-            settings["last_layer_rate"],
+            [self.weight, self.bias] if settings.bias else [self.weight],
+            settings.last_layer_rate,
             factor=restarts,
         )
         main = partial(
             phase,
             "main",
-            batch_size=settings["batch_size"],
+            batch_size=settings.batch_size,
             after_step=self.constrain,
             after_epoch=self.require_weights,
         )
@@ -156,12 +166,12 @@ class Network(PrototypeModel):
         return [
             *phases,
             main(
-                self.scaled(settings["classifier_epochs"]),
+                self.scaled(settings.classifier_epochs),
                 [sheet],
                 partial(self.loss, alignment=0, diversity=0, classification=weights["classification"]),
             ),
             main(
-                self.scaled(settings["joint_epochs"]),
+                self.scaled(settings.joint_epochs),
                 [sheet, Group([self.encoder, self.adapter], rate)],
                 partial(self.loss, **weights),
             ),

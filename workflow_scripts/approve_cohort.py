@@ -1,4 +1,0 @@
-from oncobench.cohorts.approve import approve
-from oncobench.job import run
-
-run(snakemake, approve)

@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.mammography.explanations.explain import explain
-
-run(snakemake, explain)

@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.mammography.maps import extract_maps
-
-run(snakemake, extract_maps)

@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.kidney.extraction import extract_vectors
-
-run(snakemake, extract_vectors)

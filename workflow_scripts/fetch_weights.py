@@ -1,4 +1,0 @@
-from oncobench.features.weights import fetch_weights
-from oncobench.job import run
-
-run(snakemake, fetch_weights)

@@ -1,4 +1,0 @@
-from oncobench.evaluation.external import import_patches
-from oncobench.job import run
-
-run(snakemake, import_patches)

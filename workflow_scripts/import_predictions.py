@@ -1,4 +1,0 @@
-from oncobench.evaluation.external import import_predictions
-from oncobench.job import run
-
-run(snakemake, import_predictions)

@@ -1,4 +1,0 @@
-from oncobench.cohorts.index import index_dataset
-from oncobench.job import run
-
-run(snakemake, index_dataset)

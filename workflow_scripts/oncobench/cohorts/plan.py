@@ -1,0 +1,110 @@
+"""One cohort's jobs, up to the approved split. Its study and the whole plan add the rest."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from oncobench.cohorts import jobs
+from oncobench.config.keys import SPLIT_KEYS, Cohort, Config, Entry
+from oncobench.config.registry import SOURCES
+from oncobench.storage.files import fingerprint
+from oncobench.workflow.job import Job, Needs, Place
+
+if TYPE_CHECKING:
+    from oncobench.cohorts.study import Study
+
+Keys = TypeVar("Keys", bound=Cohort)
+SomeJob = TypeVar("SomeJob", bound=Job)
+
+
+@dataclass(frozen=True)
+class Explained:
+    """The tables of a run's explanations that the metrics read."""
+
+    sample_scores: Path | None = None  # sample_id, and a column for each metric that is a mean over samples
+    model_scores: Path | None = None  # metric, value
+    patches: Path | None = None
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    """One model entry under one seed."""
+
+    entry: Entry
+    seed: int
+    predictions: Path
+    validation: Path
+    trained: Path | None = None  # for a model that is trained here
+
+
+class CohortPlan(Generic[Keys]):
+    """Holds the jobs, and the paths of the files that later stages read."""
+
+    def __init__(self, cohort: Keys, config: Config, study: "Study[Keys]") -> None:
+        self.cohort, self.config, self.study = cohort, config, study
+        self.jobs: dict[Path, Job] = {}
+        index = self._index()
+        self.path = index.path
+        self.manifest = self.add(
+            jobs.WriteManifest(self.at(cohort.name), index.samples, index.lesions_or_scans, cohort.protocol)
+        ).manifest
+        # Cohorts that open the same files in the same way share this folder under `stores`.
+        self.store_name = f"{index.at.name}/{study.store_name(cohort)}-{cohort.shards}"
+        shards = [self.add(study.inspect(self, index, shard)) for shard in range(cohort.shards)]
+        gathered = self.add(
+            jobs.GatherShards(
+                self.at(self.store_name), [jobs.Store(shard.inspected, shard.lesions_or_scans) for shard in shards]
+            )
+        )
+        self.store = jobs.Store(gathered.inspected, gathered.lesions_or_scans)
+        study.plan_sheet(self)
+        self.splits, self.audit, self.blinded = self._split_and_audit()
+
+    def at(self, *names: str, needs: Needs | None = None, conda: str = "") -> Place:
+        """The place of a job whose name is made of these folders."""
+        return Place(Path(self.config.results).expanduser(), "/".join(names), self.config.device, needs, conda)
+
+    def at_run(self, model: str, seed: int, needs: Needs | None = None, conda: str = "") -> Place:
+        """The place of a job for one model and seed."""
+        return self.at(self.cohort.name, model, f"seed{seed}", needs=needs, conda=conda)
+
+    def add(self, job: SomeJob) -> SomeJob:
+        """A job that is added twice is planned once."""
+        self.jobs[job.outputs[0]] = job
+        return job
+
+    def _index(self) -> jobs.IndexDataset:
+        cohort, options = self.cohort, self.cohort.source_options
+        generated = None
+        if cohort.phantoms:
+            origin = f"{cohort.study}-{cohort.phantoms.patients}-{cohort.phantoms.seed}"
+            generated = self.add(jobs.WritePhantoms(self.at(origin), cohort.source, cohort.phantoms)).table
+        else:
+            origin = str(Path(self.config.data, Path(cohort.path).expanduser()).expanduser())
+        at = self.at(f"{cohort.source}-{fingerprint(origin, options)[:8]}")
+        if SOURCES[cohort.source].download:
+            self.add(jobs.DownloadDataset(at, cohort.source, origin, cohort.download, options))
+        return self.add(jobs.IndexDataset(at, cohort.source, str(generated or origin), options, generated))
+
+    def _split_and_audit(self) -> tuple[Path, Path, Path]:
+        cohort, at = self.cohort, self.at(self.cohort.name)
+        rules = jobs.SplitRules(
+            protocol=cohort.protocol,
+            external=cohort.is_external,
+            stated=tuple(sorted(cohort.stated.intersection(SPLIT_KEYS))),
+            **{key: getattr(cohort, key) for key in SPLIT_KEYS},
+        )
+        splits = self.add(jobs.SplitPatients(at, self.manifest, self.store.inspected, cohort.task, rules)).splits
+        audit = jobs.AuditCohort(
+            at,
+            self.manifest,
+            self.store,
+            splits,
+            study=cohort.study,
+            task=cohort.task,
+            protocol=cohort.protocol,
+            accept=cohort.accept,
+            external=cohort.is_external,
+        )
+        approval = jobs.ApproveCohort(at, self.manifest, splits, self.add(audit).audit, cohort.task, self.path)
+        return splits, audit.audit, self.add(approval).blinded

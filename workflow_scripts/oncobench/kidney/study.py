@@ -1,0 +1,169 @@
+"""The multimodal study's part in the plan."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oncobench.cohorts.jobs import IndexDataset
+from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
+from oncobench.cohorts.study import NewInputs, Presentation, Study, Table
+from oncobench.config.keys import ModelSpec
+from oncobench.kidney import jobs
+from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION
+from oncobench.kidney.settings import TINY, KidneyCohort, NetworkSettings
+from oncobench.storage.files import fingerprint
+from oncobench.workflow.job import Needs, UserFile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from oncobench.training.predictions import NewSamples
+
+Plan = CohortPlan[KidneyCohort]
+RECONSTRUCTION_SETTINGS = NetworkSettings.defaults() | {"epochs": 600, "cosine": True}
+SELECTED = {
+    "mil": "selected by multiple-instance learning",
+    "mean": "averaged",
+    "given": "selected as the cohort lists",
+}
+
+
+@dataclass(frozen=True)
+class KidneyPresentation(Presentation):
+    """Adds the scans that were set aside, and the errors of reconstruction."""
+
+    scans: list[Path] = field(default_factory=list)
+    normal_tissue: bool = True
+    reconstruction_errors: list[Path] = field(default_factory=list)
+
+    def left_out(self) -> list[str]:
+        from oncobench.kidney.tables import scans_left_out
+
+        return scans_left_out(self.scans, self.normal_tissue)
+
+    def tables(self) -> list[Table]:
+        from oncobench.kidney.tables import reconstruction_table
+
+        return [reconstruction_table(self.reconstruction_errors)] if self.reconstruction_errors else []
+
+
+class KidneyStudy(Study[KidneyCohort]):
+    """A sample is one patient, with columns and any number of scans."""
+
+    keys = KidneyCohort
+
+    def store_name(self, cohort: KidneyCohort) -> str:
+        return "scans"
+
+    def inspect(self, plan: Plan, index: IndexDataset, shard: int) -> jobs.InspectScans:
+        at = plan.at(plan.store_name, f"shard{shard}")
+        return jobs.InspectScans(at, index.samples, index.lesions_or_scans, shard, plan.cohort.shards)
+
+    def plan_sheet(self, plan: Plan) -> None:
+        plan.add(jobs.DrawScanSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
+
+    def model_inputs(self, plan: Plan, spec: ModelSpec | None, seed: int) -> jobs.Patients:
+        encoders, vectors = _vectors(plan)
+        if spec is None:
+            return jobs.Patients(vectors)
+        stages = {SELECTION: self._selection(plan, jobs.Bags(vectors, encoders=encoders), seed)}
+        if spec.settings.get("fill") == RECONSTRUCTION:
+            stages |= {RECONSTRUCTION: self._reconstruction(plan, jobs.Patients(vectors, stages), seed)}
+        return jobs.Patients(vectors, stages, _follows_the_paper(plan.cohort))
+
+    def _selection(self, plan: Plan, bags: jobs.Bags, seed: int) -> Path:
+        cohort = plan.cohort
+        settings = {
+            "selection": cohort.selection,
+            "normal_tissue": cohort.normal_tissue,
+            "extraction": vars(cohort.extraction),
+            "raw": cohort.protocol == "published",
+            "schedule": cohort.schedule,
+            "unknown_codes": _unknown_codes(cohort),
+        }
+        spec = ModelSpec("oncobench.kidney.selection", "", settings)
+        at = plan.at_run(SELECTION, seed, self.needs(plan, spec))
+        return plan.add(jobs.SelectScans(at, plan.blinded, bags, spec, seed, "", cohort.task)).trained
+
+    def _reconstruction(self, plan: Plan, patients: jobs.Patients, seed: int) -> Path:
+        settings = RECONSTRUCTION_SETTINGS | {"schedule": plan.cohort.schedule}
+        spec = ModelSpec("oncobench.kidney.reconstruction", "", settings)
+        at = plan.at_run(RECONSTRUCTION, seed, self.needs(plan, spec))
+        patients = jobs.Patients(patients.vectors, dict(patients.stages))
+        return plan.add(jobs.TrainReconstruction(at, plan.blinded, patients, spec, seed, "", plan.cohort.task)).trained
+
+    def explain(self, plan: Plan, run: PlannedRun) -> Explained:
+        self._reconstruction_errors(plan, run)
+        if not (run.trained and _follows_the_paper(plan.cohort)):
+            return Explained()
+        job = jobs.ScoreTestEpochs(plan.at_run(run.entry.name, run.seed), run.trained, plan.blinded, run.predictions)
+        return Explained(model_scores=plan.add(job).model_scores)
+
+    def _reconstruction_errors(self, plan: Plan, run: PlannedRun) -> list[Path]:
+        patients = run.entry.spec and self.model_inputs(plan, run.entry.spec, run.seed)
+        if not patients or RECONSTRUCTION not in patients.stages:
+            return []
+        return [
+            plan.add(jobs.JudgeReconstruction(plan.at_run(RECONSTRUCTION, run.seed), plan.blinded, patients)).errors
+        ]
+
+    def presentation(self, plan: Plan, runs: list[PlannedRun]) -> KidneyPresentation:
+        cohort = plan.cohort
+        trains, reads = any(run.trained for run in runs), any(not run.entry.predictions for run in runs)
+        methods = [f"Each modality's scans were {SELECTED[cohort.selection]}."] * bool(
+            cohort.is_release or cohort.scans
+        )
+        methods += ["The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658)."]
+        note = "The published figures come from the epoch that did best on the test patients, so they are optimistic."
+        return KidneyPresentation(
+            classes=("survived", "died"),
+            positives="died",
+            methods=tuple(methods) if trains else (),
+            published_note=note if cohort.is_release else "",
+            scans=[shard.scans for shard in _vectors(plan)[1]] if reads else [plan.store.inspected],
+            normal_tissue=cohort.normal_tissue,
+            reconstruction_errors=sorted({path for run in runs for path in self._reconstruction_errors(plan, run)}),
+        )
+
+    def audit_columns(self, samples: "pd.DataFrame", inspected: "pd.DataFrame") -> tuple["pd.DataFrame", set[str]]:
+        from oncobench.kidney.tables import scan_columns
+
+        return scan_columns(samples, inspected)
+
+    def subgroups(self, tested: "pd.DataFrame", lesions_or_scans: "pd.DataFrame") -> "pd.DataFrame":
+        from oncobench.kidney.tables import modality_subgroups
+
+        return modality_subgroups(tested, lesions_or_scans)
+
+    def new_samples(self, model: Path, given: NewInputs, device: str) -> "NewSamples":
+        from oncobench.kidney.new_patients import prepare_patients
+
+        return prepare_patients(model, given, device)
+
+
+def _follows_the_paper(cohort: KidneyCohort) -> bool:
+    return cohort.protocol == "published" and cohort.task == "binary"
+
+
+def _unknown_codes(cohort: KidneyCohort) -> dict[str, list[int]]:
+    """What the release writes for "not known", per column. Grade 5 is GX, not assessable."""
+    if not cohort.is_release:
+        return {}
+    return {"*": [-1]} | ({"grade": [-1, 5]} if cohort.protocol == "strict" else {})
+
+
+def _vectors(plan: Plan) -> tuple[Path, list[jobs.VectorShard]]:
+    cohort, inspected = plan.cohort, plan.store.inspected
+    folder = f"{plan.store_name}/vectors-{fingerprint(vars(cohort.extraction))[:8]}"
+    names = {kind: name for kind, (name, _) in cohort.extraction.encoders().items() if name != TINY}
+    given = {name: UserFile(plan.config.weights[name]) for name in names.values() if name in plan.config.weights}
+    encoders = plan.add(jobs.PrepareEncoders(plan.at(folder), inspected, names, given)).encoders
+    encodes = not cohort.has_released_vectors and bool(cohort.is_release or cohort.scans)
+    needs = Needs(8000, 1440, threads=4 if encodes and names else 1, gpu=encodes and plan.config.device != "cpu")
+    shards = [
+        jobs.ExtractVectors(
+            plan.at(folder, f"shard{shard}", needs=needs), inspected, encoders, cohort.extraction, shard
+        )
+        for shard in range(cohort.shards)
+    ]
+    return encoders, [jobs.VectorShard(plan.add(shard).scans, shard.vectors) for shard in shards]

@@ -1,0 +1,166 @@
+"""The mammography study's part in the plan."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from oncobench.cohorts.jobs import IndexDataset, Store
+from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
+from oncobench.cohorts.study import Illustration, NewInputs, Presentation, Study
+from oncobench.config.keys import ModelSpec
+from oncobench.features.jobs import FetchWeights, Weights
+from oncobench.mammography import jobs
+from oncobench.mammography.settings import TINY, MammographyCohort, weights_of
+from oncobench.workflow.job import Needs, UserFile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from oncobench.training.predictions import NewSamples
+
+Plan = CohortPlan[MammographyCohort]
+ACQUISITION = ["rows", "columns", "bits", "window", "manufacturer"]
+
+
+@dataclass(frozen=True)
+class Pictured:
+    """The evidence of one model's first seed."""
+
+    evidence: Path
+    prototypes: Path
+
+
+@dataclass(frozen=True)
+class MammographyPresentation(Presentation):
+    """Adds pictures of what each model looked at."""
+
+    store: Store | None = None
+    pictured: dict[str, Pictured] = field(default_factory=dict)
+
+    def illustrations(self, manifest: "pd.DataFrame", figure_path: Callable[[str], Path]) -> list[Illustration]:
+        from oncobench.mammography.explanations.gallery import illustrate
+
+        assert self.store
+        return illustrate(self.store, self.pictured, manifest, figure_path)
+
+
+class MammographyStudy(Study[MammographyCohort]):
+    """A sample is one image of a breast."""
+
+    keys = MammographyCohort
+
+    def store_name(self, cohort: MammographyCohort) -> str:
+        return "{}x{}".format(*cohort.image_size)
+
+    def inspect(self, plan: Plan, index: IndexDataset, shard: int) -> jobs.PreprocessImages:
+        at, cohort = plan.at(plan.store_name, f"shard{shard}"), plan.cohort
+        return jobs.PreprocessImages(at, index.samples, index.lesions_or_scans, shard, cohort.shards, cohort.image_size)
+
+    def plan_sheet(self, plan: Plan) -> None:
+        plan.add(jobs.DrawContactSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
+
+    def model_inputs(self, plan: Plan, spec: ModelSpec | None, seed: int) -> jobs.Images:
+        if spec is None:
+            return jobs.Images(plan.store)
+        weights = _weights(plan, weights_of(spec.settings))
+        if plan.cohort.finetune:
+            return jobs.Images(plan.store, weights)
+        backbone, precision = spec.settings["backbone"], spec.settings["precision"]
+        folder = f"{plan.store_name}/maps-{backbone}{'' if weights else '-random'}-{precision}"
+        needs = Needs(4000, 480, gpu=plan.config.device != "cpu")
+        shards = [
+            jobs.ExtractMaps(
+                plan.at(folder, f"shard{shard}", needs=needs), plan.store, weights, backbone, precision, shard
+            )
+            for shard in range(plan.cohort.shards)
+        ]
+        return jobs.Images(plan.store, maps=[plan.add(shard).maps for shard in shards])
+
+    def needs(self, plan: Plan, spec: ModelSpec) -> Needs:
+        large = plan.cohort.finetune and spec.settings["backbone"] != TINY
+        return replace(Needs(16_000, 1440, threads=4) if large else Needs(3000, 240), gpu=plan.config.device != "cpu")
+
+    def explain(self, plan: Plan, run: PlannedRun) -> Explained:
+        judged: jobs.JudgePatches
+        if run.trained:
+            judged = self._score_explanations(plan, run)
+        elif run.entry.patches:
+            table = UserFile(run.entry.patches.replace("{seed}", str(run.seed)))
+            at = plan.at_run(run.entry.name, run.seed)
+            judged = plan.add(jobs.ImportPatches(at, plan.store, run.seed, table, run.predictions))
+        else:
+            return Explained()
+        return Explained(judged.image_scores, judged.model_scores, judged.patches)
+
+    def _score_explanations(self, plan: Plan, run: PlannedRun) -> jobs.ScoreExplanations:
+        entry, seed = run.entry, run.seed
+        assert run.trained and entry.spec
+        explained = jobs.ExplainMammography(
+            plan.at_run(entry.name, seed, replace(self.needs(plan, entry.spec), minutes=480), entry.conda),
+            run.trained,
+            entry.file,
+            plan.blinded,
+            plan.manifest,
+            self.model_inputs(plan, entry.spec, seed),
+            seed,
+            plan.cohort.faithfulness_images,
+        )
+        scored = jobs.ScoreExplanations(
+            plan.at_run(entry.name, seed),
+            plan.store,
+            seed,
+            plan.add(explained).evidence,
+            explained.faithfulness,
+            plan.manifest,
+            plan.cohort.protocol,
+        )
+        return plan.add(scored)
+
+    def presentation(self, plan: Plan, runs: list[PlannedRun]) -> MammographyPresentation:
+        cohort = plan.cohort
+        first = [run for run in runs if run.trained and run.seed == plan.config.seeds[0]]
+        scored = {run.entry.name: self._score_explanations(plan, run) for run in first}
+        backbones = (
+            "Backbones were trained with the heads."
+            if cohort.finetune
+            else "Backbones were frozen, and only the heads were trained."
+        )
+        credit = "The benchmark's models and PEF-Coh are reimplemented after Pathak et al. 2024 (arXiv:2403.20260)."
+        return MammographyPresentation(
+            unit="images",
+            classes=("benign", "malignant"),
+            positives="are malignant",
+            tags=("frozen backbone",) if first and not cohort.finetune else (),
+            methods=(
+                "Each breast was cropped and stretched to {} × {} pixels.".format(*cohort.image_size),
+                *([backbones, credit] if first else []),
+            ),
+            probed=cohort.faithfulness_images,
+            store=plan.store,
+            pictured={name: Pictured(job.evidence, job.prototypes) for name, job in scored.items()},
+        )
+
+    def audit_columns(self, samples: "pd.DataFrame", inspected: "pd.DataFrame") -> tuple["pd.DataFrame", set[str]]:
+        acquired = inspected.set_index("sample_id")[ACQUISITION].reindex(samples.sample_id)
+        return acquired.set_axis(samples.index).add_prefix("image_"), set()
+
+    def subgroups(self, tested: "pd.DataFrame", lesions_or_scans: "pd.DataFrame") -> "pd.DataFrame":
+        columns = tested.filter(["density", "view", "lesion_type"])
+        return columns.assign(lesions=tested.normal == 0) if "normal" in tested and tested.normal.any() else columns
+
+    def coarser_units(self, run: "pd.DataFrame", tested: "pd.DataFrame") -> Iterator[tuple[str, "pd.DataFrame"]]:
+        from oncobench.mammography.breasts import breasts_and_exams
+
+        return breasts_and_exams(run, tested)
+
+    def new_samples(self, model: Path, given: NewInputs, device: str) -> "NewSamples":
+        from oncobench.mammography.new_images import prepare_images
+
+        return prepare_images(model, given)
+
+
+def _weights(plan: Plan, name: str) -> Weights:
+    if name in plan.config.weights:
+        return UserFile(plan.config.weights[name])
+    return plan.add(FetchWeights(plan.at(name), name)).weights if name else None

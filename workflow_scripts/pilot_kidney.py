@@ -1,5 +1,0 @@
-from oncobench.job import run
-from oncobench.kidney.pipeline import plan_run
-from oncobench.training.pilot import pilot_run
-
-run(snakemake, plan_run, pilot_run)

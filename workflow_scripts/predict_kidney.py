@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.kidney.trained import predict
-
-run(snakemake, predict)

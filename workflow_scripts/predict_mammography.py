@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.mammography.trained import predict
-
-run(snakemake, predict)

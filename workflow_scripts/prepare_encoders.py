@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.kidney.extraction import prepare_encoders
-
-run(snakemake, prepare_encoders)

@@ -1,0 +1,3 @@
+from oncobench.workflow.running import run_rule
+
+run_rule(snakemake)

@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.mammography.explanations.scores import score_explanations
-
-run(snakemake, score_explanations)

@@ -1,4 +1,0 @@
-from oncobench.cohorts.split import write_splits
-from oncobench.job import run
-
-run(snakemake, write_splits)

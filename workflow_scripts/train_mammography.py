@@ -1,5 +1,0 @@
-from oncobench.job import run
-from oncobench.mammography.train import plan_run
-from oncobench.training.runs import train_run
-
-run(snakemake, plan_run, train_run)

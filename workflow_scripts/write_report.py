@@ -1,4 +1,0 @@
-from oncobench.job import run
-from oncobench.report.page import write_report
-
-run(snakemake, write_report)

@@ -9,7 +9,19 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-ROWS = ["image", "preprocess", "inference", "training", "schedule", "patches", "slides", "kidney", "bootstrap", "gpu"]
+ROWS = [
+    "image",
+    "preprocess",
+    "inference",
+    "training",
+    "schedule",
+    "patches",
+    "slides",
+    "kidney",
+    "optimiser",
+    "bootstrap",
+    "gpu",
+]
 
 
 def _call(module: str, function: str, folder: Path) -> tuple[Any, float]:

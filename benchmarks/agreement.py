@@ -30,6 +30,7 @@ CHECKS = {
     "patches": within(16, "centres (pixels)"),
     "slides": correlated(0.999, "vectors"),
     "kidney": within(0.05, "mean AUC"),
+    "optimiser": within(1e-4, "outputs"),
     "bootstrap": within(1e-9, "all resamples"),
     "gpu": within(0.02, "probabilities"),
 }

@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from benchmarks.common import timed
 from oncobench.evaluation.bootstrap import Resamples
+from oncobench.tasks.binary import Binary
 
 COUNT = 2000
 NAMES = ["auc", "average_precision", "brier", "f1", "sensitivity", "specificity", "bacc"]
@@ -35,11 +36,11 @@ def baseline(folder):
         ]
         return [*ranking, metrics.f1_score(labels, flagged), sensitivity, specificity, (sensitivity + specificity) / 2]
 
-    draws = Resamples(table.patient_id, COUNT).counts[table.patient_id]
+    draws = Resamples(table.patient_id, COUNT, Binary()).counts[table.patient_id]
     return timed(lambda: np.transpose([score(counts) for counts in draws.T]))
 
 
 def product(folder):
     table = pd.read_csv(folder / "run.csv")
-    seconds, found = timed(lambda: Resamples(table.patient_id, COUNT).estimate(table), 5)
+    seconds, found = timed(lambda: Resamples(table.patient_id, COUNT, Binary()).estimate(table), 5)
     return seconds, [found[name] for name in NAMES]

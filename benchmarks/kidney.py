@@ -6,6 +6,7 @@ baseline is the usual script: one eager loop per model and seed, with a DataLoad
 
 import os
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from itertools import product as pairs
 from multiprocessing import get_context
@@ -14,18 +15,21 @@ import numpy as np
 import torch
 
 from benchmarks.common import timed
+from oncobench.config.keys import ModelSpec
+from oncobench.config.loading import load_config
 from oncobench.features.device import pick_device
-from oncobench.kidney import reconstruction
+from oncobench.kidney.base import MultimodalModel
 from oncobench.kidney.pipeline import rows_where
-from oncobench.settings.config import load_config
+from oncobench.kidney.study import RECONSTRUCTION_SETTINGS
 from oncobench.tasks.roc import auc
 from oncobench.training.loop import Trainer, seed_everything
-from oncobench.training.runs import network_class
+from oncobench.training.networks import network_class
 from oncobench.training.samples import Data, TensorSamples
 
 SCHEDULE, SEEDS = 0.05, [8, 24, 80]
 SHAPES = {"ct": (512, 0.39), "mri": (512, 0.1), "wsi": (1024, 1), "clingen": (17, 1)}
-ENTRIES = list(load_config({"run": "mmist-ccrcc"}).run[0].entries.values())[:10]
+ENTRIES = [entry.spec for entry in load_config({"run": "mmist-ccrcc"}).cohorts["mmist-ccrcc"].entries.values()][:10]
+REBUILDING = ModelSpec("oncobench.kidney.reconstruction", "", RECONSTRUCTION_SETTINGS)
 
 
 def prepare(folder):
@@ -47,13 +51,16 @@ def run(fit, folder, seed, entries):
     patients = torch.load(folder / "patients.pt")
     part = torch.bucketize(torch.arange(600), torch.tensor([435, 483]))
 
-    def trained(network, settings):
+    def trained(spec):
+        network, settings = network_class(
+            replace(spec, settings=spec.settings | {"schedule": SCHEDULE}), MultimodalModel
+        )
         seed_everything(seed)
         context = {
             "widths": {name: width for name, (width, _) in SHAPES.items()},
             "class_counts": patients["label"][part == 0].bincount().tolist(),
         }
-        model = network(settings | {"schedule": SCHEDULE}, context)
+        model = network(settings, context)
         train, validation = (
             TensorSamples(rows_where(patients, (part == n) & model.applies_to(patients)), torch.device("cpu"))
             for n in (0, 1)
@@ -62,7 +69,7 @@ def run(fit, folder, seed, entries):
         return model.eval().requires_grad_(False)
 
     if entries[0].settings["fill"] == "reconstruction":
-        for name, rebuilt in trained(reconstruction.Network, reconstruction.SETTINGS).rebuild(patients).items():
+        for name, rebuilt in trained(REBUILDING).rebuild(patients).items():
             present = patients[f"{name}.present"]
             patients |= {
                 name: torch.where(present[:, None], patients[name], rebuilt),
@@ -70,9 +77,9 @@ def run(fit, folder, seed, entries):
             }
     scores = []
     for entry in entries:
-        model = trained(network_class(entry.module), entry.settings)
+        model = trained(entry)
         test = rows_where(patients, (part == 2) & model.applies_to(patients))
-        scores.append(auc(test["label"].numpy(), model.probability(test).numpy()))
+        scores.append(auc(test["label"].numpy(), model(test).numpy()))
     return scores
 
 
@@ -95,7 +102,7 @@ def plain_fit(model, data, seed):
             optimiser.step()
         if phase.validated:
             model.eval().after_epoch(data)
-            score = auc(data.validation.labels, model.probability(data.validation.tensors).detach().numpy())
+            score = auc(data.validation.labels, model(data.validation.tensors).detach().numpy())
             if score > best:
                 best, kept = score, {name: value.clone() for name, value in model.state_dict().items()}
     model.load_state_dict(kept or model.state_dict())

@@ -13,9 +13,9 @@ from oncobench.features.backbone import IMAGENET
 from oncobench.features.device import pick_device
 from oncobench.features.weights import fetch_weights
 from oncobench.mammography.maps import use_bfloat16
-from oncobench.mammography.models.classifier import SETTINGS, Network
+from oncobench.mammography.models.classifier import Network, Settings
 from oncobench.mammography.samples import Mammograms
-from oncobench.training.loop import Trainer, probabilities
+from oncobench.training.loop import Trainer, scores_of
 from oncobench.training.samples import Data
 
 BACKBONE, SIZE = "convnext_tiny.fb_in1k", (1536, 768)
@@ -85,14 +85,14 @@ def plain(folder, device, batch, train):
 def ours(folder, device, batch, train):
     """As in a long job, which is compiled where that helps. The compilation itself is not timed."""
     where, images = pick_device(device), np.load(folder / "images.npy", mmap_mode="r")
-    settings = SETTINGS | {"backbone": BACKBONE, "schedule": 1, "rate": 1e-7}
+    settings = Settings({"backbone": BACKBONE, "rate": 1e-7})
     model = Network(settings, {"size": SIZE, "weights": str(folder / "weights.safetensors"), "class_counts": [1, 1]})
     model.head[-1].weight.data, model.head[-1].bias.data = head_weights(), torch.zeros(1)
     model.to(where).encoder.backbone.speed_up(where, use_bfloat16("auto", SIZE, where), np.inf)
     rows = np.arange(len(images))
     samples = Mammograms(rows, images.__getitem__, where, labels=rows % 2, augmentation="affine")
     if not train:
-        seconds, scores = timed(lambda: probabilities(model, samples), warm_up=True)
+        seconds, scores = timed(lambda: scores_of(model, samples)["probability"], warm_up=True)
         return seconds / len(rows), scores
     trainer = Trainer(model, Data(samples, samples), (0,), "")
     (phase,) = model.phases(trainer.data)
@@ -101,4 +101,4 @@ def ours(folder, device, batch, train):
         lambda: trainer.run_steps(phase, samples, optimiser, np.split(rows, len(rows) // batch)), warm_up=True
     )[0]
     model.encoder.backbone.compiled = None
-    return seconds / len(rows), probabilities(model, samples)
+    return seconds / len(rows), scores_of(model, samples)["probability"]

@@ -7,6 +7,7 @@ from tests.commands import oncobench, write_config
 
 from benchmarks.common import timed, write_films
 from benchmarks.image import coarse, recipe
+from oncobench.cohorts.jobs import Store
 from oncobench.mammography.store import ImageStore
 
 COUNT = 400
@@ -29,5 +30,6 @@ def baseline(folder):
 
 def product(folder):
     seconds, _ = timed(lambda: oncobench(folder, "run", "preprocess"))
-    store = ImageStore(next(folder.glob("results/stores/*/*/inspected.csv")))
+    inspected = next(folder.glob("results/stores/*/*/inspected.csv"))
+    store = ImageStore(Store(inspected, inspected.with_name("lesions_or_scans.csv")))
     return seconds, [coarse(store[f"{number}.dcm"]) for number in range(COUNT)]

@@ -9,13 +9,11 @@ from tests.commands import oncobench
 from tests.stages import KidneyCohort
 
 from benchmarks.common import timed
-from oncobench.cohorts.approve import approve
-from oncobench.cohorts.audit import ACQUISITION, write_audit
-from oncobench.cohorts.index import index_dataset
-from oncobench.cohorts.manifest import write_manifest
-from oncobench.cohorts.split import write_splits
-from oncobench.evaluation.metrics import write_metrics
+from oncobench.config.loading import load_config
+from oncobench.mammography.study import ACQUISITION
+from oncobench.plan import Plan
 from oncobench.storage.tables import read_csv, write_csv
+from oncobench.workflow.keys import Trace
 
 IMAGES, PATIENTS = 200_000, 6000
 
@@ -38,42 +36,27 @@ def mammography(folder):
     pd.DataFrame(columns).assign(side=np.array(list("LLRR"))[numbers % 4], density=rng.integers(1, 5, IMAGES)).to_csv(
         folder / "cohort.csv", index=False
     )
-    samples, parts, manifest, inspected, splits, audit = (
-        folder / f"{name}.csv" for name in ("samples", "parts", "manifest", "inspected", "splits", "audit")
-    )
-    source = "oncobench.cohorts.sources.mammography_table"
-    show(
-        f"{IMAGES:,} images: reading the table",
-        lambda: index_dataset(source, folder / "cohort.csv", {}, "", samples, parts),
-    )
-    show("manifest", lambda: write_manifest(samples, parts, "strict", manifest))
-    write_csv(
-        pd.DataFrame({"sample_id": numbers, "pixel_hash": numbers, "excluded": "", **dict.fromkeys(ACQUISITION, 1)}),
-        inspected,
-    )
-    write_csv(read_csv(parts).assign(note=""), parts)
-    show("split", lambda: write_splits(manifest, inspected, {}, splits))
-    show(
-        "audit and approval",
-        lambda: (
-            write_audit(manifest, inspected, parts, splits, "strict", [], audit),
-            approve(manifest, splits, audit, "", folder / "blinded.csv"),
-        ),
-    )
-    rows = (
-        read_csv(splits)
-        .merge(read_csv(manifest)[["sample_id", "label"]])
-        .assign(probability=rng.random(IMAGES), prediction=1, threshold=0.5)
-    )
-    for name, split in (("predictions", "test"), ("validation", "validation")):
-        write_csv(rows[rows.split == split], folder / f"model/seed8/{name}.csv")
-    outputs = [folder / f"{name}.csv" for name in ("metrics", "summary", "comparisons")]
-    show(
-        "metrics, per model and seed",
-        lambda: write_metrics(
-            manifest, splits, parts, [folder / "model/seed8/predictions.csv"], [], "strict", 2000, 0.9, *outputs
-        ),
-    )
+    theirs = {"name": "theirs", "predictions": str(folder / "theirs.csv")}
+    cohort = {"source": "mammography-table", "path": str(folder / "cohort.csv"), "models": [theirs]}
+    plan = Plan(load_config({"run": "big", "results": str(folder / "results"), "cohorts": {"big": cohort}}))
+    jobs, files = {job.rule: job for job in plan.jobs}, plan.cohorts["big"]
+
+    def run(*rules):
+        for rule in rules:
+            Trace(jobs[rule]).bring_up_to_date()
+
+    show(f"{IMAGES:,} images: reading the table", lambda: run("index_dataset"))
+    show("manifest", lambda: run("write_manifest"))
+    # No image is opened: what that would find is made up.
+    found = {"sample_id": numbers, "pixel_hash": numbers, "excluded": "", **dict.fromkeys(ACQUISITION, 1)}
+    write_csv(pd.DataFrame(found), files.store.inspected)
+    write_csv(pd.DataFrame(columns=["sample_id", "note"]), files.store.lesions_or_scans)
+    show("split", lambda: run("split_patients"))
+    show("audit and approval", lambda: run("audit_cohort", "approve_cohort"))
+    held_out = read_csv(files.splits).query("split != 'train'")
+    write_csv(held_out[["sample_id"]].assign(probability=rng.random(len(held_out))), folder / "theirs.csv")
+    run("import_predictions")
+    show("metrics, per model and seed", lambda: run("compute_metrics"))
 
 
 def kidney(folder):
@@ -92,8 +75,8 @@ def kidney(folder):
         f"{PATIENTS:,} patients, {len(scans):,} vectors: manifest to audit",
         lambda: KidneyCohort(folder, folder / "cohort.csv", predictors=["age"], scans="scans.csv"),
     )
-    show("features", cohort.extract)
-    show("scan selection, a tenth of the epochs", lambda: cohort.plan("early-mean"))
+    show("features", lambda: cohort.make("features"))
+    show("scan selection, a tenth of the epochs", lambda: cohort.build("early-mean"))
     run = show("`early-mean`, a tenth of the epochs", lambda: cohort.train("early-mean"))
     show("predict", lambda: cohort.predict(run))
 

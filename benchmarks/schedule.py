@@ -5,7 +5,7 @@ from dataclasses import replace
 from tests.stages import MammographyCohort
 
 from benchmarks.common import timed
-from oncobench.training.loop import Trainer, probabilities, seed_everything
+from oncobench.training.loop import Trainer, scores_of, seed_everything
 
 # Without augmentation the two sides do the same sums, so their results can be compared.
 PARAMS = {"backbone": "convnext_atto", "pretrained": False, "schedule": 0.2, "augmentation": "none", "distinct": True}
@@ -18,10 +18,10 @@ def prepare(folder):
 
 def train(folder, cached):
     seed_everything(0)
-    model, data = MammographyCohort(folder, folder / "data/cohort.csv").plan("protopnet", **PARAMS).build(0)
+    model, data = MammographyCohort(folder, folder / "data/cohort.csv").build("protopnet", **PARAMS)
     phases = model.phases(data)
-    model.phases = lambda _: phases if cached else [replace(phase, digest=None) for phase in phases]
-    return timed(Trainer(model, data, (0,), "").fit)[0], probabilities(model, data.validation)
+    model.phases = lambda _: phases if cached else [replace(phase, precompute=None) for phase in phases]
+    return timed(Trainer(model, data, (0,), "").fit)[0], scores_of(model, data.validation)["probability"]
 
 
 def baseline(folder):

@@ -1,5 +1,7 @@
 """A slide's tiles to one vector, with the truncated ResNet-50."""
 
+import os
+
 import numpy as np
 import openslide
 import tifffile
@@ -11,6 +13,8 @@ from benchmarks.common import timed
 from oncobench.features.backbone import IMAGENET
 from oncobench.features.weights import fetch_weights
 from oncobench.kidney.extraction import ScanEncoder
+from oncobench.kidney.scans import Scan
+from oncobench.kidney.settings import Extraction
 
 SIDE, TILE, ENCODER = 3072, 256, "resnet50.tv_in1k"
 
@@ -47,6 +51,6 @@ def baseline(folder):
 
 
 def product(folder):
-    extraction = {"slide_encoder": "resnet50-truncated", "tile_microns": 128, "tile_pixels": TILE, "max_tiles": 0}
-    encode = ScanEncoder(extraction, {"slide": str(folder / "weights.safetensors")}, "cpu")
-    return timed(lambda: [encode({"path": folder / "slide.tiff", "kind": "slide"})], warm_up=True)
+    extraction = Extraction(tile_pixels=TILE)
+    encode = ScanEncoder(extraction, {"slide": str(folder / "weights.safetensors")}, "cpu", os.cpu_count())
+    return timed(lambda: [encode(Scan("", folder / "slide.tiff", np.nan), "slide")], warm_up=True)

@@ -14,3 +14,4 @@ dependencies:
       - pyarrow==27.0.0
       - scikit-learn==1.9.1
       - scipy==1.17.1
+      - xxhash==4.1.0

@@ -1,6 +1,7 @@
 """Running the workflow and the command line as a user does."""
 
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -37,3 +38,11 @@ def planned(folder, *arguments, workflow=ROOT):
 def write_config(folder, **keys):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(keys, allow_unicode=True), encoding="utf-8")
+
+
+def copy_workflow(folder):
+    """A copy of the code, for a test to edit."""
+    for name in ("rules", "envs", "captions", "profiles", "workflow_scripts"):
+        shutil.copytree(ROOT / name, folder / name)
+    shutil.copy(ROOT / "Snakefile", folder)
+    return folder

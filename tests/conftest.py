@@ -20,7 +20,7 @@ def real_data():
 def phantoms(tmp_path_factory):
     from tests.stages import MammographyCohort
 
-    return MammographyCohort.generate(tmp_path_factory.mktemp("phantoms"), patients=200)
+    return MammographyCohort.generate(tmp_path_factory.mktemp("phantoms"), patients=200, faithfulness_images=20)
 
 
 @pytest.fixture(scope="session")

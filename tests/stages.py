@@ -1,76 +1,96 @@
-"""The workflow's stages, called in this process for speed."""
+"""The workflow's own plan and jobs, run in this process for speed."""
 
 import shutil
 from pathlib import Path
 
-from oncobench.cohorts.approve import approve
-from oncobench.cohorts.audit import write_audit
-from oncobench.cohorts.index import index_dataset
-from oncobench.cohorts.manifest import write_manifest
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
-from oncobench.cohorts.shards import gather_shards
-from oncobench.cohorts.split import write_splits
-from oncobench.kidney import pipeline
-from oncobench.kidney import trained as kidney
-from oncobench.kidney.extraction import extract_vectors, prepare_encoders
-from oncobench.kidney.reconstruction import SETTINGS as RECONSTRUCTION
-from oncobench.kidney.scans import inspect_shard
-from oncobench.mammography import trained as mammography
-from oncobench.mammography.explanations.explain import explain
-from oncobench.mammography.explanations.scores import score_explanations
-from oncobench.mammography.maps import extract_maps
-from oncobench.mammography.preprocess import preprocess_shard
-from oncobench.mammography.train import plan_run
-from oncobench.settings.config import load_config
-from oncobench.settings.registry import SOURCES
+from oncobench.config.loading import load_config
+from oncobench.mammography.store import ImageStore
+from oncobench.plan import Plan
 from oncobench.storage.tables import read_csv
-from oncobench.training.runs import train_run
+from oncobench.training.jobs import Train
+from oncobench.training.runs import prepare_training
+from oncobench.workflow.keys import Trace
+from oncobench.workflow.running import run_here
+
+
+def run_target(config, step):
+    """Returns the jobs that had work to do."""
+    plan = Plan(load_config(config))
+    return run_here(plan.target(step), plan.jobs)
 
 
 class Cohort:
-    def __init__(self, folder, path, **keys):
-        self.folder, self.path, self.keys = Path(folder), Path(path), self.KEYS | keys | {"path": str(path)}
-        self.settings = self.configured()
-        for name in ("samples", "manifest", "inspected", "parts", "splits", "audit", "blinded"):
-            setattr(self, name, self.folder / f"{name}.csv")
-        self.listed = self.folder / "listed.csv"
-        shard = self.folder / "shard0/inspected.csv", self.folder / "shard0/parts.csv"
-        protocol = self.settings["protocol"]
-        index_dataset(
-            SOURCES[self.keys["source"]][1], str(path), self.settings.source_options, "", self.samples, self.listed
-        )
-        write_manifest(self.samples, self.listed, protocol, self.manifest)
-        self.preprocess(*shard)
-        gather_shards([shard[0]], [shard[1]], self.inspected, self.parts)
-        rules = self.settings.pick("protocol", "folds", "split_seed", "test_share", "validation_share")
-        write_splits(self.manifest, self.inspected, rules, self.splits)
-        write_audit(
-            self.manifest, self.inspected, self.parts, self.splits, protocol, self.settings["accept"], self.audit
-        )
+    """One cohort, named `test`, taken as far as its audit."""
 
-    def configured(self, **more):
-        return load_config({"run": "test", "cohorts": {"test": self.keys | more}}).cohorts["test"]
+    def __init__(self, folder, path, top=None, **keys):
+        self.folder, self.path, self.results = Path(folder), Path(path), Path(folder, "results")
+        self.keys, self.top, self.plans = keys, top or {}, {}
+        plan = self.planned()
+        own = plan.cohorts["test"]
+        self.settings, self.store = own.cohort, own.store
+        self.manifest, self.splits, self.audit, self.blinded = own.manifest, own.splits, own.audit, own.blinded
+        run_here([self.audit], plan.jobs)
+
+    def planned(self, seed=8, top=None, **keys):
+        cohorts = {"usual": self.KEYS, "test": {"like": "usual", "path": str(self.path)} | self.keys | keys}
+        config = {"run": "test", "results": str(self.results), "seeds": seed, "device": "cpu", "cohorts": cohorts}
+        return Plan(load_config(config | self.top | (top or {})))
+
+    def make(self, step, **keys):
+        plan = self.planned(**keys)
+        return run_here(plan.target(step), plan.jobs)
 
     def approve(self):
-        approve(self.manifest, self.splits, self.audit, str(self.path), self.blinded)
+        run_here([self.blinded], self.planned().jobs)
 
-    def spec(self, model, params):
-        return self.configured(models=[{"name": model, "params": params}]).entries[model].spec
+    def job(self, model, name=None, seed=8, top=None, **params):
+        """`model` is a built-in model's name, or the path of a user's file."""
+        origin = {"file": str(model)} if isinstance(model, Path) else {"model": model}
+        entry = {"name": name or Path(model).stem, "params": params, **origin}
+        plan = self.planned(seed, top, models=[entry])
+        (job,) = (job for job in plan.jobs if type(job) is Train)
+        self.plans[job.trained.parent] = plan
+        return job
+
+    def build(self, model, **params):
+        """The untrained model and its data."""
+        job = self.job(model, **params)
+        run_here(job.inputs, self.plans[job.trained.parent].jobs)
+        return prepare_training(job, Trace(job))[0].build(0)
 
     def train(self, model, name=None, seed=8, **params):
-        folder = self.folder / (name or model) / f"seed{seed}"
-        train_run(self.plan(model, seed, **params), folder / "model/finished.json")
-        return folder
+        run = self.job(model, name, seed, **params).trained.parent
+        self.output(run, "history.csv")
+        return run
+
+    def output(self, run, name):
+        run_here([run / name], self.plans[run].jobs)
+        return read_csv(run / name)
+
+    def predict(self, run):
+        return self.output(run, "predictions.csv")
 
 
 class MammographyCohort(Cohort):
-    KEYS = {"source": "mammography-table", "image_size": [192, 96], "test_share": 0.25, "params": {"backbone": "tiny"}}
-    maps = ()
+    KEYS = {
+        "source": "mammography-table",
+        "image_size": [192, 96],
+        "test_share": 0.25,
+        "shards": 1,
+        "faithfulness_images": 0,
+        "params": {"backbone": "tiny"},
+        "models": ["convnext"],
+    }
 
     @classmethod
-    def generate(cls, folder, patients):
+    def generate(cls, folder, patients, **keys):
         write_mammograms(patients, 1, folder / "data/cohort.csv")
-        return cls(folder, folder / "data/cohort.csv")
+        return cls(folder, folder / "data/cohort.csv", **keys)
+
+    @property
+    def images(self):
+        return ImageStore(self.store)
 
     def edited(self, folder, change, **keys):
         """The same images under a changed table."""
@@ -78,87 +98,11 @@ class MammographyCohort(Cohort):
         change(read_csv(self.path)).to_csv(folder / "data/cohort.csv", index=False)
         return type(self)(folder, folder / "data/cohort.csv", **keys)
 
-    def preprocess(self, inspected, placed):
-        preprocess_shard(self.samples, self.listed, 0, 1, self.settings["image_size"], "", inspected, placed)
-
-    def plan(self, model, seed=8, **params):
-        self.approve()
-        if not self.settings["finetune"]:
-            self.maps = [self.folder / "maps/maps.json"]
-            extract_maps(self.inspected, [], self.keys["params"]["backbone"], 0, "cpu", "", self.maps[0])
-        return plan_run(self.blinded, self.inspected, [], self.maps, self.spec(model, params), seed, "cpu", "")
-
-    def predict(self, run):
-        inputs = run / "model/finished.json", self.blinded, self.manifest, self.inspected, self.maps
-        mammography.predict(*inputs, "", False, "cpu", run / "predictions.csv", run / "validation.csv")
-        return read_csv(run / "predictions.csv")
-
-    def explain(self, run, images=0):
+    def explain(self, run):
         """The mean of every measure."""
-        evidence = run / "evidence.npz", run / "faithfulness.csv"
-        explain(
-            run / "model/finished.json",
-            self.blinded,
-            self.manifest,
-            self.inspected,
-            self.maps,
-            "",
-            8,
-            images,
-            "cpu",
-            *evidence,
-        )
-        outputs = [run / f"{name}.csv" for name in ("patches", "prototypes", "image_scores", "model_scores")]
-        score_explanations(*evidence, self.manifest, self.inspected, "strict", 8, *outputs)
-        return read_csv(outputs[2]).drop(columns="sample_id").mean().to_dict() | dict(read_csv(outputs[3]).to_numpy())
+        per_image = self.output(run, "image_scores.csv").drop(columns="sample_id").mean().to_dict()
+        return per_image | dict(read_csv(run / "model_scores.csv").to_numpy())
 
 
 class KidneyCohort(Cohort):
-    KEYS = {"source": "multimodal-table", "params": {"schedule": 0.1}}
-
-    def preprocess(self, inspected, placed):
-        inspect_shard(self.listed, 0, 1, "", inspected, placed)
-
-    def extract(self, **weights):
-        self.encoders, self.scans = self.folder / "encoders.json", [self.folder / "vectors.csv"]
-        prepare_encoders(self.inspected, self.settings["extraction"], weights, str(self.folder), self.encoders)
-        extract_vectors(
-            self.inspected,
-            self.encoders,
-            0,
-            self.settings["extraction"],
-            "cpu",
-            1,
-            "",
-            self.scans[0],
-            self.folder / "vectors.npy",
-        )
-        return self
-
-    def plan(self, model, seed=8, **params):
-        self.approve()
-        spec, stages = self.spec(model, params), [self.folder / "selection/model/finished.json"]
-        published = self.settings["protocol"] == "published"
-        settings = self.settings.pick("selection", "normal_tissue", "extraction") | {
-            "raw": published,
-            "unknown_codes": {},
-            "schedule": 0.1,
-        }
-        train_run(
-            pipeline.plan_selection(self.blinded, self.scans, self.encoders, settings, seed, "cpu", ""), stages[0]
-        )
-        if spec["settings"]["fill"] == "reconstruction":
-            rebuilding = {
-                "module": "oncobench.kidney.reconstruction",
-                "file": "",
-                "settings": RECONSTRUCTION | {"schedule": 0.04},
-            }
-            receipt = self.folder / "reconstruction/model/finished.json"
-            train_run(pipeline.plan_run(self.blinded, self.scans, stages, rebuilding, seed, False, "cpu", ""), receipt)
-            stages.append(receipt)
-        return pipeline.plan_run(self.blinded, self.scans, stages, spec, seed, published, "cpu", "")
-
-    def predict(self, run):
-        outputs = [run / f"{name}.csv" for name in ("predictions", "validation", "test_by_epoch")]
-        kidney.predict(run / "model/finished.json", self.blinded, self.manifest, self.scans, "", False, "cpu", *outputs)
-        return read_csv(outputs[0])
+    KEYS = {"source": "multimodal-table", "shards": 1, "params": {"schedule": 0.1}, "models": ["early-mean"]}

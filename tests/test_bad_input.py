@@ -6,7 +6,6 @@ import pytest
 
 from oncobench.cohorts.overlap import require_disjoint
 from oncobench.errors import InputError
-from oncobench.evaluation.external import import_predictions
 from oncobench.storage.tables import read_csv
 from tests.commands import oncobench, snakemake, write_config
 
@@ -52,9 +51,7 @@ def test_one_clear_message(few_phantoms, tmp_path, change, keys, message):
 def test_external_predictions_are_checked_against_the_split(few_phantoms, tmp_path, change, message):
     change(read_csv(few_phantoms.splits).assign(probability=0.5)).to_csv(tmp_path / "theirs.csv", index=False)
     with pytest.raises(InputError, match=f"theirs.csv.*{message}"):
-        import_predictions(
-            tmp_path / "theirs.csv", few_phantoms.manifest, few_phantoms.splits, tmp_path / "p.csv", tmp_path / "v.csv"
-        )
+        few_phantoms.make("predict", models=[{"name": "theirs", "predictions": str(tmp_path / "theirs.csv")}])
 
 
 @pytest.mark.parametrize(("prefix", "shared"), [("", "patient IDs"), ("renamed-", "images")])
@@ -67,7 +64,9 @@ def test_a_borrowed_model_must_not_know_the_patients(few_phantoms, tmp_path, pre
         cohort.approve()
     with pytest.raises(InputError, match=f"share {shared}"):
         require_disjoint(
-            [cohort.blinded for cohort in cohorts], [cohort.inspected for cohort in cohorts], tmp_path / "checked.json"
+            [cohort.blinded for cohort in cohorts],
+            [cohort.store.inspected for cohort in cohorts],
+            tmp_path / "checked.json",
         )
 
 

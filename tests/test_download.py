@@ -16,6 +16,7 @@ from oncobench.cohorts.download.transfer import Remote, verify_object
 from oncobench.cohorts.phantoms.dicom import write_dicom
 from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc
 from oncobench.errors import InputError
+from tests.stages import run_target
 
 CONTENT = np.random.default_rng(0).bytes(300_000)
 
@@ -59,8 +60,8 @@ def server():
 
 
 def download(server, source, root, patients=0):
-    options = {"mirror": server.mirror, "patients": patients, "raw_scans": False}
-    datasets.download_dataset(source, str(root), options, root.with_name("receipt.json"))
+    cohort = {"source": source, "path": str(root), "download": {"mirror": server.mirror, "patients": patients}}
+    run_target({"run": "test", "results": str(root.with_name("results")), "cohorts": {"test": cohort}}, "download")
 
 
 def serve_tables(server, files):
@@ -151,7 +152,7 @@ def test_the_mmist_release_and_the_raw_series_that_it_lists(server, real_data, t
         PatientID=ct.PatientID,
         SeriesInstanceUID=ct.SeriesInstanceUID,
     )
-    found = mmist_ccrcc.read(tmp_path / "mmist", raw_scans=True).parts.query("reason == ''")
+    found = mmist_ccrcc.read(tmp_path / "mmist", raw_scans=True).lesions_or_scans.query("reason == ''")
     assert found[["sample_id", "modality", "path"]].values.tolist() == [
         [ct.PatientID, "ct", str(tmp_path / "mmist/any/folder")]
     ]

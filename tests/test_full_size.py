@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from oncobench.settings.registry import MODELS
+from oncobench.config.registry import MODELS
 from oncobench.training.loop import Trainer
 from tests.stages import MammographyCohort
 
@@ -12,17 +12,20 @@ from tests.stages import MammographyCohort
 @pytest.fixture(scope="module")
 def cohort(few_phantoms, tmp_path_factory):
     return MammographyCohort(
-        tmp_path_factory.mktemp("full"), few_phantoms.path, image_size=[1536, 768], params={"pretrained": False}
+        tmp_path_factory.mktemp("full"),
+        few_phantoms.path,
+        image_size=[1536, 768],
+        params={"pretrained": False, "backbone": None},
     )
 
 
 @pytest.mark.parametrize("name", MODELS["mammography"])
 def test_a_training_step_and_an_evaluation(cohort, name, monkeypatch):
     monkeypatch.setattr("oncobench.features.backbone.PIXELS_WORTH_COMPILING", {"cpu": np.inf})
-    model, data = cohort.plan(name, checkpointing="never").build(0)
+    model, data = cohort.build(name, checkpointing="never")
     trainer = Trainer(model, data, (0,), name)
     phase = max(
-        (phase for phase in model.phases(data) if not phase.digest),
+        (phase for phase in model.phases(data) if not phase.precompute),
         key=lambda phase: sum(len(group.parameters()) for group in phase.groups),
     )
     first_layer = next(model.encoder.parameters())

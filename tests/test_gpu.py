@@ -7,27 +7,24 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from oncobench.config.registry import MODELS
 from oncobench.features.backbone import Backbone
-from oncobench.mammography.train import plan_run
-from oncobench.settings.registry import MODELS
-from oncobench.training.loop import probabilities
-from oncobench.training.runs import load_model, train_run
+from oncobench.mammography.base import MammographyModel
+from oncobench.training.loop import scores_of
+from oncobench.training.networks import load_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("name", MODELS["mammography"])
-def test_a_model_learns_on_the_gpu_and_scores_alike_on_the_cpu(phantoms, tmp_path, name, precision):
-    on_cpu = phantoms.plan(name).build(0)[1].validation
-    run = plan_run(
-        phantoms.blinded, phantoms.inspected, [], [], phantoms.spec(name, {"precision": precision}), 8, "cuda", ""
-    )
-    train_run(run, tmp_path / "model/finished.json")
-    model, on_gpu = load_model(tmp_path / "model", 0), run.build(0)[1].validation
-    expected = probabilities(model, on_cpu)
+def test_a_model_learns_on_the_gpu_and_scores_alike_on_the_cpu(phantoms, name, precision):
+    options = {"precision": precision, "top": {"device": "cuda"}}
+    on_cpu, on_gpu = phantoms.build(name)[1].validation, phantoms.build(name, **options)[1].validation
+    model = load_model(phantoms.train(name, f"{name}-{precision}", **options) / "model", 0, MammographyModel)
+    expected = scores_of(model, on_cpu)["probability"]
     assert roc_auc_score(on_cpu.labels, expected) > 0.8
-    assert np.abs(probabilities(model.to(on_gpu.device), on_gpu) - expected).max() < 0.02
+    assert np.abs(scores_of(model.to(on_gpu.device), on_gpu)["probability"] - expected).max() < 0.02
 
 
 def test_bfloat16_features_stay_close_to_the_cpus():

@@ -6,19 +6,16 @@ from PIL import Image
 from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
-from oncobench.cohorts.phantoms.kidneys import write_kidneys
+from oncobench.commands.predict import predict
 from oncobench.errors import InputError
+from oncobench.kidney.base import MultimodalModel
 from oncobench.kidney.clusters import fit_clusters
 from oncobench.kidney.columns import encode, fit_coding
-from oncobench.kidney.new_patients import score_table
 from oncobench.kidney.patients import Scans
-from oncobench.kidney.pipeline import list_selected
 from oncobench.kidney.reconstruction import drop_modalities
-from oncobench.kidney.trained import judge_reconstruction
-from oncobench.report.sheets import draw_scan_sheet
 from oncobench.storage.tables import read_csv
-from oncobench.training.runs import load_model
-from tests.stages import KidneyCohort
+from oncobench.training.networks import load_model
+from tests.stages import KidneyCohort, run_target
 
 FUSION = ["late-weighted", "late-learned", "early-mean", "early-concat", "stacked"]
 
@@ -46,7 +43,7 @@ def generate(folder, relabel=lambda table: table.label, **keys):
                 scans.append((patient, modality, f"{patient}-{modality}-{number}.npy"))
     pd.DataFrame(scans, columns=["patient_id", "modality", "path"]).to_csv(folder / "scans.csv", index=False)
     table.assign(label=relabel(table)).to_csv(folder / "patients.csv", index=False)
-    return KidneyCohort(folder, folder / "patients.csv", predictors=["age"], scans="scans.csv", **keys).extract()
+    return KidneyCohort(folder, folder / "patients.csv", predictors=["age"], scans="scans.csv", **keys)
 
 
 @pytest.fixture(scope="module")
@@ -92,8 +89,8 @@ def test_test_labels_change_no_prediction(tmp_path_factory, protocol):
 
 @pytest.mark.parametrize("name", FUSION)
 def test_a_missing_modalitys_placeholder_changes_nothing(cohort, name):
-    model = load_model(cohort.train(name) / "model", 0)
-    batch = next(cohort.plan(name).build(0)[1].train.in_order())
+    model = load_model(cohort.train(name) / "model", 0, MultimodalModel)
+    batch = next(cohort.build(name)[1].train.in_order())
     absent = ~batch["ct.present"][:, None]
     assert absent.any()
     for placeholder in (1e6, torch.nan):
@@ -103,18 +100,15 @@ def test_a_missing_modalitys_placeholder_changes_nothing(cohort, name):
 
 def test_late_fusion_weights_really_train(cohort):
     for name in ("late-learned", "late-weighted"):
-        model = load_model(cohort.train(name) / "model", 0)
+        model = load_model(cohort.train(name) / "model", 0, MultimodalModel)
         weights = dict(zip(model.widths, model.weights.tolist(), strict=True))
         assert weights["wsi"] > weights["pet"] + 0.01, name
 
 
 def test_mil_selects_the_telling_scan_of_test_patients(cohort):
-    cohort.plan("clingen")
-    list_selected(
-        cohort.blinded, cohort.scans, cohort.folder / "selection/model/finished.json", cohort.folder / "selected.csv"
-    )
+    cohort.train("clingen")
     selected = (
-        read_csv(cohort.folder / "selected.csv")
+        read_csv(cohort.results / "test/selection/seed8/selected.csv")
         .merge(read_csv(cohort.manifest))
         .query("modality == 'wsi' and label == 1 and split == 'test'")
     )
@@ -122,10 +116,8 @@ def test_mil_selects_the_telling_scan_of_test_patients(cohort):
 
 
 def test_reconstruction_beats_mean_filling_where_there_is_something_to_learn(cohort):
-    cohort.plan("early-mean-recon")
-    stages = [cohort.folder / name / "model/finished.json" for name in ("selection", "reconstruction")]
-    judge_reconstruction(cohort.blinded, cohort.scans, stages, cohort.folder / "errors.csv")
-    errors = read_csv(cohort.folder / "errors.csv").set_index("modality")
+    cohort.make("explain", models=["early-mean-recon"])
+    errors = read_csv(cohort.results / "test/reconstruction/seed8/errors.csv").set_index("modality")
     assert errors.n["ct"] == 100
     assert errors.reconstruction["ct"] < 0.8 * errors["mean"]["ct"]
     assert errors.reconstruction["pet"] > 0.9 * errors["mean"]["pet"]  # so the hidden vector did not leak in
@@ -191,23 +183,25 @@ def test_real_raw_files_run_to_vectors_and_are_cached(real_data, tmp_path):
     import timm
 
     save_file(timm.create_model("resnet18").state_dict(), weights := tmp_path / "weights.safetensors")
-    cohort = real_cohort(real_data, tmp_path).extract(resnet18=str(weights))
-    scans = Scans.load(cohort.scans, normal_tissue=True).table
+    cohort, top = real_cohort(real_data, tmp_path), {"weights": {"resnet18": str(weights)}}
+    (job,) = (job for job in cohort.make("features", top=top) if job.rule == "extract_vectors")
+    scans = Scans.load([job], normal_tissue=True).table
     assert scans.modality.value_counts().to_dict() == {"ct": 4, "mri": 2, "wsi": 2}
     assert (
         len({vector.tobytes() for vector in scans.vector if vector.shape == (512,) and np.isfinite(vector).all()}) == 8
     )
-    assert any("localizer" in reason for reason in read_csv(cohort.inspected).reason)
-    written = [file.stat().st_mtime_ns for file in tmp_path.glob("cache/*.npy")]
-    cohort.extract(resnet18=str(weights))
-    assert written and [file.stat().st_mtime_ns for file in tmp_path.glob("cache/*.npy")] == written
+    assert any("localizer" in reason for reason in read_csv(cohort.store.inspected).reason)
+    written = [file.stat().st_mtime_ns for file in job.scans.parent.glob("cache/*.npy")]
+    job.vectors.unlink()
+    assert cohort.make("features", top=top) == [job]
+    assert written and [file.stat().st_mtime_ns for file in job.scans.parent.glob("cache/*.npy")] == written
 
 
 def test_given_and_extracted_vectors_are_never_mixed(real_data, tmp_path):
     with pytest.raises(InputError, match="cannot be mixed"):
         real_cohort(
             real_data, tmp_path, ("ct", real_data / "mmist-ccrcc/Features/CT Features/C3L-00610-1.npz", "")
-        ).extract()
+        ).make("features")
 
 
 def test_columns_alone_score_alike_in_the_workflow_and_as_new_patients(tmp_path):
@@ -216,23 +210,23 @@ def test_columns_alone_score_alike_in_the_workflow_and_as_new_patients(tmp_path)
     smoker = np.where(rng.random(150) < 0.2 + 0.5 * labels, "TRUE", "FALSE")
     table = pd.DataFrame({"label": labels * 1, "Smoker": smoker, "Gappy": np.where(rng.random(150) < 0.2, "", smoker)})
     table.rename_axis("patient_id").to_csv(tmp_path / "patients.csv")
-    cohort = KidneyCohort(tmp_path, tmp_path / "patients.csv", predictors=["Smoker", "Gappy"]).extract()
+    cohort = KidneyCohort(tmp_path, tmp_path / "patients.csv", predictors=["Smoker", "Gappy"])
     for name in ("stacked", "early-mean"):
         run = cohort.train(name)
         expected = cohort.predict(run).set_index("patient_id").probability
-        found = score_table(run / "model", [cohort.path], None, [0], "", "cpu").set_index("patient_id").probability
+        predict(run / "model", [cohort.path], tmp_path / "new.csv", None, None, "", "cpu")
+        found = read_csv(tmp_path / "new.csv").set_index("patient_id").probability
         assert expected.nunique() > 1
         assert found[expected.index].tolist() == pytest.approx(expected.tolist(), abs=1e-5)
 
 
 def test_a_cohort_of_vectors_gets_a_sheet_without_pictures(cohort):
-    draw_scan_sheet(cohort.manifest, cohort.inspected, cohort.folder / "sheet.png")
-    assert Image.open(cohort.folder / "sheet.png").height < 40
+    cohort.make("preprocess")
+    assert Image.open(cohort.results / "test/contact_sheet.png").height < 40
 
 
 def test_the_demo_learns_from_its_raw_scans_and_columns(tmp_path):
-    write_kidneys(400, 1, tmp_path / "cohort.csv")
-    demo = KidneyCohort(tmp_path, tmp_path / "cohort.csv", like="demo-kidney").extract()
-    for name, entry in demo.settings.entries.items():
-        predictions = demo.predict(demo.train(name, **entry.settings))
+    run_target({"run": "demo-kidney", "results": str(tmp_path), "seeds": 8, "device": "cpu"}, "predict")
+    for name in ("clingen", "wsi", "early-mean"):
+        predictions = read_csv(tmp_path / f"demo-kidney/{name}/seed8/predictions.csv")
         assert roc_auc_score(predictions.label, predictions.probability) > 0.7, name

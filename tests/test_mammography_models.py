@@ -3,16 +3,17 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from oncobench.config.loading import load_config
+from oncobench.config.registry import MODELS
 from oncobench.features.backbone import Backbone
 from oncobench.imaging.geometry import cut, patch_boxes
 from oncobench.mammography.augmentation import augment, recolour
+from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.cells import grid_centres
 from oncobench.mammography.encoder import FineTuned
-from oncobench.settings.config import load_config
-from oncobench.settings.registry import MODELS
 from oncobench.storage.tables import BOX, LEXICON
-from oncobench.training.loop import probabilities
-from oncobench.training.runs import load_model, network_class
+from oncobench.training.loop import scores_of
+from oncobench.training.networks import load_model, network_class
 from oncobench.training.samples import collect
 
 NAMES = list(MODELS["mammography"])
@@ -23,13 +24,13 @@ SHORT = {"schedule": 0.15}
 def briefly_trained(cohort, name):
     # Any shorter, and none of PIP-Net's prototypes would count as present.
     params = {"schedule": 0.7} if name == "pipnet" else SHORT
-    return load_model(cohort.train(name, **params) / "model", 0), cohort.plan(name, **params).build(0)[1]
+    return load_model(cohort.train(name, **params) / "model", 0, MammographyModel), cohort.build(name, **params)[1]
 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_model_learns_and_prototypes_find_lesions(phantoms, name):
     run = phantoms.train(name)
-    predictions, scores = phantoms.predict(run), phantoms.explain(run, images=20)
+    predictions, scores = phantoms.predict(run), phantoms.explain(run)
     assert roc_auc_score(predictions.label, predictions.probability) > 0.8
     if name in PROTOTYPE_MODELS:
         assert scores["iou1"] > 3 * scores["random_iou1"]
@@ -107,7 +108,7 @@ def test_evaluation_changes_no_weight_and_ignores_batch_size(few_phantoms, tmp_p
         for data.train.evaluation_batch in (1, 13):
             found.append(
                 (
-                    probabilities(model, data.train),
+                    scores_of(model, data.train)["probability"],
                     collect(data.train, lambda batch, model=model: vars(model.explain(batch)))["scores"],
                 )
             )
@@ -120,16 +121,19 @@ def test_lexiconnet_trains_on_image_labels_alone(few_phantoms, tmp_path):
         tmp_path, lambda table: table[["path", "patient_id", "label"]].replace("normal", "benign")
     )
     run = cohort.train("lexiconnet", **SHORT)
-    assert set(load_model(run / "model", 0).names()) == {"normal tissue", "benign finding", "malignant finding"}
+    assert set(load_model(run / "model", 0, MammographyModel).names()) == {
+        "normal tissue",
+        "benign finding",
+        "malignant finding",
+    }
     assert "relevance" not in cohort.explain(run)
 
 
 def test_the_published_schedules_and_their_scaling():
     def epochs(name, **params):
-        entry = load_config({"run": "cmmd", "cohorts": {"cmmd": {"params": params}}}).run[0].entries[name]
-        model = network_class(entry.module)(
-            entry.settings, {"size": [64, 32], "map": [8, 4, 2], "class_counts": [900, 900]}
-        )
+        entry = load_config({"run": "cmmd", "cohorts": {"cmmd": {"params": params}}}).cohorts["cmmd"].entries[name]
+        network, settings = network_class(entry.spec, MammographyModel)
+        model = network(settings, {"size": [64, 32], "map": [8, 4, 2], "class_counts": [900, 900]})
         return [(phase.name, phase.epochs) for phase in model.phases(None)]
 
     assert (
@@ -142,7 +146,7 @@ def test_the_published_schedules_and_their_scaling():
 
 
 def test_gradients_through_the_best_cells_equal_those_through_all(few_phantoms):
-    model, data = few_phantoms.plan("protopnet").build(0)
+    model, data = few_phantoms.build("protopnet")
     cells = model.encoder(next(data.train.in_order(np.arange(3))))
     every = (model.add_on(cells.vectors)[:, :, None] - model.prototypes).square().sum(-1)
     dense = cells.masked(every, torch.inf).min(1).values
@@ -187,9 +191,9 @@ def test_checkpointing_changes_no_gradient(few_phantoms):
     gradients = []
     for checkpointing in ("never", "always"):
         torch.manual_seed(0)
-        model, data = few_phantoms.plan(
+        model, data = few_phantoms.build(
             "pipnet", backbone="convnext_atto", pretrained=False, checkpointing=checkpointing
-        ).build(0)
+        )
         assert model.encoder.backbone.net.stages[0].grad_checkpointing == (checkpointing == "always")
         model.loss(next(data.train.in_order(np.arange(2))), 5, 2, 2).backward()
         gradients.append([parameter.grad for parameter in model.encoder.backbone.net.stem.parameters()])

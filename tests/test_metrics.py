@@ -6,8 +6,9 @@ from sklearn import metrics
 
 from oncobench.evaluation.bootstrap import Resamples, interval
 from oncobench.evaluation.comparisons import compare_models, holm
-from oncobench.evaluation.metrics import best_test_epoch
-from oncobench.evaluation.subsets import breasts_and_exams
+from oncobench.kidney.best_epoch import best_test_epoch
+from oncobench.mammography.breasts import breasts_and_exams
+from oncobench.tasks.binary import Binary
 
 
 def simulated(rng, patients, separation=1.2, images=4):
@@ -29,7 +30,7 @@ def test_every_resample_equals_scikit_learn(seed):
     rng = np.random.default_rng(seed)
     table = simulated(rng, int(rng.integers(30, 80)))
     table["probability"] = table.probability.round(seed % 3 + 1)  # ties
-    resamples = Resamples(table.patient_id, 3, seed)
+    resamples = Resamples(table.patient_id, 3, Binary(), seed)
     found = resamples.estimate(table)
     for draw in range(4):
         drawn = table.loc[table.index.repeat(resamples.counts[table.patient_id, draw])]
@@ -48,7 +49,7 @@ def test_every_resample_equals_scikit_learn(seed):
 
 def test_undefined_measures_are_not_zero():
     table = simulated(np.random.default_rng(0), 20).assign(label=0)
-    found = Resamples(table.patient_id, 5).estimate(table)
+    found = Resamples(table.patient_id, 5, Binary()).estimate(table)
     assert np.isnan([found[name][0] for name in ("auc", "bacc", "sensitivity")] + list(interval(found["auc"]))).all()
     assert found["specificity"][0] > 0
 
@@ -61,7 +62,7 @@ def test_intervals_cover_the_truth_with_several_images_per_patient():
     covered = []
     for trial in range(400):
         table = simulated(rng, 120, images=3)
-        found = Resamples(table.patient_id, 500, trial).estimate(table)
+        found = Resamples(table.patient_id, 500, Binary(), trial).estimate(table)
         covered.append([np.searchsorted(interval(found[name]), value) == 1 for name, value in truth.items()])
     assert all(0.92 <= share <= 0.98 for share in np.mean(covered, 0)), np.mean(covered, 0)
 
@@ -81,7 +82,7 @@ def test_comparisons_are_paired():
         "part": [base[:100]],
     }
     table = (
-        compare_models(runs, Resamples(base.patient_id, 500))
+        compare_models(runs, Resamples(base.patient_id, 500, Binary()))
         .query("metric == 'auc' and model == 'base'")
         .set_index("other")
     )

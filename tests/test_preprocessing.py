@@ -8,7 +8,6 @@ import pytest
 
 from oncobench.imaging.geometry import Transform, box_iou, patch_boxes, unpack_outline
 from oncobench.mammography.preprocess import prepare_image
-from oncobench.mammography.store import ImageStore
 from oncobench.storage.tables import BOX, read_csv
 from tests.stages import MammographyCohort
 
@@ -75,7 +74,7 @@ def test_boxes_and_masks_follow_their_pixels(tmp_path):
     rows = [f"film.png,p,1,{lesion}" for lesion in lesions] + ["blank.png,q,0,,,,,"]
     (tmp_path / "t.csv").write_text("\n".join(["path,patient_id,label,x0,y0,x1,y1,mask", *rows]))
     cohort = MammographyCohort(tmp_path, tmp_path / "t.csv", image_size=[384, 192])
-    store = ImageStore(cohort.inspected)
+    store = cohort.images
     left, top, width, height = cv2.boundingRect((store["film.png"] > 240).view(np.uint8))
     boxes = store.lesions[BOX].to_numpy()
     assert box_iou(boxes[:3], np.array([left, top, left + width, top + height])).min() > 0.85
@@ -92,8 +91,11 @@ def test_peak_memory_does_not_grow_with_the_cohort(tmp_path):
     script = """
 
 from pathlib import Path
-from oncobench.mammography.preprocess import preprocess_shard
-preprocess_shard(Path("samples.csv"), Path("parts.csv"), 0, 1, (512, 256), "", Path("a/i.csv"), Path("a/p.csv"))
+from oncobench.mammography.jobs import PreprocessImages
+from oncobench.workflow.job import Place
+from oncobench.workflow.keys import Trace
+job = PreprocessImages(Place(Path("results"), "a"), Path("samples.csv"), Path("lesions.csv"), 0, 1, (512, 256))
+Trace(job, forced=True).bring_up_to_date()
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
 
@@ -102,7 +104,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
             {"sample_id": range(count), "path": "film.pgm", "label": 1, "x0": 1, "y0": 50, "x1": 40, "y1": 150}
         )
         table[["sample_id", "path"]].to_csv(tmp_path / "samples.csv", index=False)
-        table.drop(columns="path").to_csv(tmp_path / "parts.csv", index=False)
+        table.drop(columns="path").to_csv(tmp_path / "lesions.csv", index=False)
         return int(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
 
     if sys.platform != "linux":
@@ -111,7 +113,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 
 def test_every_boxed_mias_film_keeps_its_lesion(real_data, tmp_path):
-    store = ImageStore(MammographyCohort(tmp_path, real_data / "mini-mias/cohort.csv").inspected)
+    store = MammographyCohort(tmp_path, real_data / "mini-mias/cohort.csv").images
     boxes = read_csv(real_data / "mini-mias/cohort.csv").dropna(subset="x0")
     assert boxes.path.nunique() == 86
     for path, box in zip(boxes.path, boxes[BOX].to_numpy(), strict=True):

@@ -9,15 +9,17 @@ import pandas as pd
 import pydicom
 import pytest
 
-from oncobench.cohorts.audit import ACQUISITION, audit_cohort
+from oncobench.cohorts.audit import AuditRules, audit_cohort
+from oncobench.cohorts.jobs import SplitRules
 from oncobench.cohorts.manifest import apply_protocol
 from oncobench.cohorts.phantoms.dicom import write_dicom
 from oncobench.cohorts.phantoms.mammograms import draw_mammogram
 from oncobench.cohorts.sources import cbis_ddsm, cmmd
-from oncobench.cohorts.split import SplitRules, make_splits
+from oncobench.cohorts.split import make_splits
+from oncobench.cohorts.study import study_named
 from oncobench.errors import InputError
 from oncobench.mammography.lexicon import categories
-from oncobench.mammography.store import ImageStore
+from oncobench.mammography.study import ACQUISITION
 from oncobench.storage.files import tree
 from oncobench.storage.tables import read_csv
 from tests.stages import KidneyCohort, MammographyCohort
@@ -30,7 +32,7 @@ IMAGE, MASK, CROP = (
 
 
 def split_and_audit(index, protocol, shuffle=False):
-    manifest = apply_protocol(index.samples, index.parts, protocol)
+    manifest = apply_protocol(index.samples, index.lesions_or_scans, protocol)
     if shuffle:
         manifest["label"] = np.random.default_rng(0).permutation(manifest.label.to_numpy())
     inspected = manifest[["sample_id"]].assign(
@@ -38,7 +40,11 @@ def split_and_audit(index, protocol, shuffle=False):
     )
     splits = make_splits(manifest, inspected, SplitRules(protocol))
     return splits.merge(manifest[["sample_id", "label"]]), audit_cohort(
-        manifest, inspected, index.parts.assign(note=""), splits, protocol
+        manifest,
+        inspected,
+        index.lesions_or_scans.assign(note=""),
+        splits,
+        AuditRules(study_named("mammography"), protocol == "strict"),
     )
 
 
@@ -74,12 +80,12 @@ def test_cbis_counts_under_both_protocols(cbis):
 
 
 def test_cbis_masks_are_told_from_crops(cbis):
-    assert len(cbis.parts) == 3568
-    assert {pydicom.dcmread(path, stop_before_pixels=True).Rows for path in cbis.parts["mask"]} == {70}
+    assert len(cbis.lesions_or_scans) == 3568
+    assert {pydicom.dcmread(path, stop_before_pixels=True).Rows for path in cbis.lesions_or_scans["mask"]} == {70}
 
 
 def test_cbis_has_132_categories(cbis):
-    assert len(set(categories(cbis.parts)) - {""}) == 132
+    assert len(set(categories(cbis.lesions_or_scans)) - {""}) == 132
 
 
 def test_the_audit_finds_cbis_shared_patients_and_no_shortcut_in_shuffled_labels(cbis):
@@ -103,7 +109,7 @@ def test_a_partial_jpeg_edition_says_what_is_missing(real_data, tmp_path):
         cv2.imwrite(str(tmp_path / "data/jpeg" / series / f"{name}.jpg"), pixels.astype(np.uint8))
     cohort = MammographyCohort(tmp_path, tmp_path / "data", source="cbis-ddsm")
     assert read_csv(cohort.splits).reason.value_counts().to_dict() == {"not in the download": 3102, "": 1}
-    store = ImageStore(cohort.inspected)
+    store = cohort.images
     box = store.boxed[["x0", "y0", "x1", "y1"]].to_numpy()[0]
     assert store.transform(lesion.sample_id).inverse(box) == pytest.approx([55, 175, 106, 226], abs=2.5)
 
@@ -140,7 +146,7 @@ def test_vindr_is_read_from_its_zip(tmp_path):
         [1, "train", "c", ""],
         [0, "test", "a", "not in the download"],
     ]
-    assert read_csv(cohort.parts)[["label", "x0", "lesion_type", "note"]].values.tolist() == [
+    assert read_csv(cohort.store.lesions_or_scans)[["label", "x0", "lesion_type", "note"]].values.tolist() == [
         [1, 0, "calcification + mass", "a box was clipped to the image"]
     ]
 
@@ -150,7 +156,7 @@ def test_vindr_is_read_from_its_zip(tmp_path):
 )
 def test_mmist_counts_and_its_missing_stage_shortcut(real_data, tmp_path, protocol, expected, deaths):
     cohort = KidneyCohort(tmp_path, real_data / "mmist-ccrcc", source="mmist-ccrcc", protocol=protocol)
-    manifest, inspected, splits = map(read_csv, (cohort.manifest, cohort.inspected, cohort.splits))
+    manifest, inspected, splits = map(read_csv, (cohort.manifest, cohort.store.inspected, cohort.splits))
     assert (sizes(splits), manifest.label[splits.split == "test"].sum()) == (expected, deaths)
     assert inspected.groupby("modality").sample_id.nunique().to_dict() == {"ct": 239, "mri": 52, "wsi": 618}
     assert inspected[inspected.chosen == 1].tissue.value_counts()["normal"] == 106
@@ -159,4 +165,8 @@ def test_mmist_counts_and_its_missing_stage_shortcut(real_data, tmp_path, protoc
     assert "stop" not in set(audit.severity)
     for seed in range(5):
         shuffled = manifest.assign(label=np.random.default_rng(seed).permutation(manifest.label))
-        assert "shortcut" not in set(audit_cohort(shuffled, inspected, inspected, splits, protocol).kind)
+        assert "shortcut" not in set(
+            audit_cohort(
+                shuffled, inspected, inspected, splits, AuditRules(study_named("kidney"), protocol == "strict")
+            ).kind
+        )

@@ -2,10 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from oncobench.cohorts.audit import ACQUISITION, audit_cohort
+from oncobench.cohorts.audit import AuditRules, audit_cohort
+from oncobench.cohorts.jobs import SplitRules
 from oncobench.cohorts.shortcuts import find_shortcuts
-from oncobench.cohorts.split import SplitRules, make_splits
+from oncobench.cohorts.split import make_splits
+from oncobench.cohorts.study import study_named
 from oncobench.errors import InputError
+from oncobench.mammography.study import ACQUISITION
 from oncobench.storage.tables import read_csv
 from tests.stages import KidneyCohort
 
@@ -47,14 +50,82 @@ def test_no_patient_or_picture_is_in_two_splits(seed):
         assert sorted(kept.sample_id[kept.split == "test"]) == sorted(set(kept.sample_id))
 
 
-def test_a_split_is_stratified_and_ignores_row_order():
+def sides(manifest, inspected, **rules):
+    """Each patient's side in every fold."""
+    splits = make_splits(manifest, inspected, SplitRules(**rules))
+    return splits.drop_duplicates(["patient_id", "fold"]).pivot(index="patient_id", columns="fold", values="split")
+
+
+def test_a_split_takes_its_share_of_each_class_and_ignores_row_order():
     manifest, inspected = cohort(patients=400)
-    splits = make_splits(manifest, inspected, SplitRules()).set_index("sample_id").split
-    assert splits.equals(
-        make_splits(manifest[::-1], inspected, SplitRules()).set_index("sample_id").split[splits.index]
-    )
-    patients = manifest.assign(split=splits.to_numpy()).groupby("patient_id").agg({"label": "max", "split": "first"})
-    assert (patients.split == "test").groupby(patients.label).mean().tolist() == pytest.approx([0.2, 0.2], abs=0.01)
+    assert sides(manifest, inspected).equals(sides(manifest[::-1], inspected))
+    labels = manifest.groupby("patient_id").label.max()
+    drawn = [sides(manifest, inspected, split_seed=seed)[0] for seed in range(30)]
+    for side, share in (("test", 0.2), ("validation", 0.08)):
+        found = np.array([(own == side).groupby(labels).mean() for own in drawn])
+        assert found.mean(0) == pytest.approx([share] * 2, abs=0.01)
+        # A coin toss for each patient would stray at least twice as far.
+        assert (found.std(0) < 0.6 * np.sqrt(share * (1 - share) / labels.value_counts().sort_index())).all()
+
+
+@pytest.mark.parametrize("rules", [{}, {"folds": 5}, {"test_share": 0.5, "validation_share": 0.3}], ids=str)
+@pytest.mark.parametrize("given", [False, True])
+def test_a_change_to_one_patient_moves_at_most_two_others(rules, given):
+    manifest, inspected = cohort(patients=250, given=given)
+    before = sides(manifest, inspected, **rules)
+    for patient in np.random.default_rng(0).choice(before.index, 15, replace=False):
+        own = manifest.patient_id == patient
+        relabelled = manifest.assign(label=manifest.label.mask(own, 1 - manifest.label[own].max()))
+        for changed in (manifest[~own], relabelled):
+            after = sides(changed, inspected, **rules).drop(patient, errors="ignore")
+            assert (after != before.drop(patient)).any(axis=1).sum() <= 2
+
+
+def test_the_validation_share_does_not_touch_the_test_set():
+    tested = [sides(*cohort(), validation_share=share)[0] == "test" for share in (0.1, 0.4)]
+    assert tested[0].equals(tested[1])
+
+
+def patients_table(folder, count, **more):
+    table = pd.DataFrame({"patient_id": range(count), "label": np.arange(count) % 3 // 2, "age": np.arange(count) % 7})
+    table.assign(**more).to_csv(folder / "p.csv", index=False)
+    return folder / "p.csv"
+
+
+@pytest.mark.parametrize("folds", [1, 3])
+def test_a_replaced_split_is_kept_and_can_be_reused(tmp_path, folds):
+    def split(count, **keys):
+        return KidneyCohort(tmp_path, patients_table(tmp_path, count), predictors=["age"], folds=folds, **keys).splits
+
+    first = read_csv(split(60, split_seed=1))
+    assert not read_csv(split(60)).equals(first)
+    (earlier,) = tmp_path.glob("results/test/superseded/*-splits.csv")
+    reused = read_csv(split(90, splits=str(earlier)))
+    assert reused.merge(first[["sample_id", "fold"]]).equals(first)
+    newcomers = reused[~reused.sample_id.isin(first.sample_id)]
+    assert {"train", "test"} <= set(newcomers.split) and "excluded" not in set(newcomers.split)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows.assign(fold=rows.index % 2), "has 2 folds"),
+        (lambda rows: rows.assign(patient_id="x" + rows.patient_id), "none of this split's patients"),
+        (lambda rows: rows.assign(format=2), "later release"),
+    ],
+)
+def test_a_split_that_does_not_fit_is_refused(tmp_path, change, message):
+    cohort = KidneyCohort(tmp_path, patients_table(tmp_path, 60), predictors=["age"])
+    change(read_csv(cohort.splits)).to_csv(tmp_path / "earlier.csv", index=False)
+    with pytest.raises(InputError, match=f"earlier.csv.*{message}"):
+        cohort.make("split", splits=str(tmp_path / "earlier.csv"))
+
+
+@pytest.mark.parametrize(("key", "value"), [("test_share", 0.5), ("horizon_days", 1825)])
+def test_a_key_that_the_table_overrules_is_refused(tmp_path, key, value):
+    table = patients_table(tmp_path, 60, split=["train", "test"] * 30)
+    with pytest.raises(InputError, match=f"{key} would have no effect"):
+        KidneyCohort(tmp_path, table, predictors=["age"], **{key: value})
 
 
 @pytest.mark.parametrize(("protocol", "left_out"), [("strict", 2), ("published", 0)])
@@ -63,7 +134,13 @@ def test_copies_with_opposite_labels(protocol, left_out):
     pair = [manifest.index[manifest.label == 0][0], manifest.index[manifest.label == 1][-1]]
     inspected.loc[pair, "pixel_hash"] = "same"
     splits = make_splits(manifest, inspected, SplitRules(protocol))
-    audit = audit_cohort(manifest, inspected, pd.DataFrame(columns=["note"]), splits, protocol).set_index("kind")
+    audit = audit_cohort(
+        manifest,
+        inspected,
+        pd.DataFrame(columns=["note"]),
+        splits,
+        AuditRules(study_named("mammography"), protocol == "strict"),
+    ).set_index("kind")
     assert (splits.split == "excluded").sum() == left_out
     assert audit["count"][["duplicate_pixels", "conflicting_labels"]].tolist() == [2, 2]
     assert manifest.patient_id[pair[0]] in audit.detail["duplicate_pixels"]

@@ -11,11 +11,12 @@ from torch import nn
 
 from oncobench.errors import CollapseError, InputError
 from oncobench.features.device import pick_device
+from oncobench.mammography.base import MammographyModel
 from oncobench.storage.files import read_json, write_json
 from oncobench.storage.tables import read_csv
 from oncobench.training.model import Group, Phase
+from oncobench.training.networks import load_model
 from oncobench.training.optimisers import Optimiser
-from oncobench.training.runs import load_model
 from tests.commands import ROOT
 
 SHORT = {"schedule": 0.15}
@@ -64,7 +65,7 @@ MammographyCohort({str(few_phantoms.folder)!r}, {str(few_phantoms.path)!r}).trai
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
         next(line for line in process.stdout if "'epoch': 16," in line)
         os.kill(process.pid, signal.SIGKILL)
-    killed = few_phantoms.folder / "killed/seed8"
+    killed = few_phantoms.job("protopnet", "killed", rounds=2).trained.parent
     assert not (killed / "model").exists()
     resumed = subprocess.check_output(command, cwd=ROOT, text=True)
     assert "resumes after epoch 1" in resumed and "'epoch': 13," not in resumed
@@ -79,12 +80,12 @@ def test_finished_work_is_reused_or_set_aside_but_never_overwritten(few_phantoms
     original, written = weights.read_bytes(), weights.stat().st_mtime_ns
     few_phantoms.train("convnext", "kept", **SHORT)
     assert weights.stat().st_mtime_ns == written
-    write_json("another fingerprint", run / "unfinished/fingerprint.json")
-    (run / "unfinished/fold0.checkpoint").write_text("would not load")
+    write_json("another fingerprint", run / "unfinished/.key.json")
+    (run / "unfinished/.fold0.checkpoint").write_text("would not load")
     few_phantoms.train("convnext", "kept", rate=0.01, **SHORT)
     assert weights.read_bytes() != original
     assert [file.read_bytes() for file in run.glob("superseded/*-model/fold0.safetensors")] == [original]
-    assert len(list(run.glob("superseded/*-unfinished/fold0.checkpoint"))) == 1
+    assert len(list(run.glob("superseded/*-unfinished/.fold0.checkpoint"))) == 1
 
 
 def test_the_kept_epoch_is_the_best_on_validation(few_phantoms):
@@ -107,7 +108,7 @@ def test_collapse_stops_with_the_cause(few_phantoms, model, params, cause):
 
 
 def test_prototypes_on_one_patch_are_caught(few_phantoms):
-    model, data = few_phantoms.plan("protopnet").build(0)
+    model, data = few_phantoms.build("protopnet")
     model.prototypes.data[:] = 0.5
     with pytest.raises(CollapseError, match="one patch"):
         model.eval().project(data, distinct=False)
@@ -117,7 +118,7 @@ def test_a_newer_format_is_refused(few_phantoms):
     folder = few_phantoms.train("convnext", "newer", **SHORT) / "model"
     write_json(read_json(folder / "model.json") | {"format": 99}, folder / "model.json")
     with pytest.raises(InputError, match="format 99"):
-        load_model(folder, 0)
+        load_model(folder, 0, MammographyModel)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

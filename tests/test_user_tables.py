@@ -37,7 +37,7 @@ def test_any_usual_way_of_saving_gives_the_same_cohort(tmp_path, text):
         ["a.png", "007", 1, 0],
         ["b.png", "NA", 0, 1],
     ]
-    assert index.parts[["label", "x0", "y1"]].values.tolist() == [[1, 1.5, 40], [0, 5, 8]]
+    assert index.lesions_or_scans[["label", "x0", "y1"]].values.tolist() == [[1, 1.5, 40], [0, 5, 8]]
 
 
 def test_a_workbook_reads_like_its_csv(tmp_path):
@@ -81,14 +81,14 @@ def test_written_tables_hold_no_formula_and_read_back_unchanged(tmp_path):
 
 def test_time_and_event_give_the_label_at_the_horizon(tmp_path):
     (tmp_path / "p.csv").write_text("patient_id,time,event,age\na,365,1,1\nb,366,1,1\nc,364,0,1\nd,365,0,1\ne,,1,1\n")
-    samples = multimodal_table.read(tmp_path / "p.csv", ["age"], "", 365).samples
+    samples = multimodal_table.read(tmp_path / "p.csv", ["age"], "", "binary", 365).samples
     assert samples.label.fillna(-1).tolist() == [1, 0, -1, 0, -1]
     assert samples.excluded.tolist() == ["", "", "censored before day 365", "", "no follow-up recorded"]
 
 
 def test_an_outcome_cannot_be_a_predictor(tmp_path):
     with pytest.raises(InputError, match="'time' cannot be"):
-        multimodal_table.read(tmp_path / "p.csv", ["age", "Time"], "", 365)
+        multimodal_table.read(tmp_path / "p.csv", ["age", "Time"], "", "binary", 365)
 
 
 def test_real_follow_up_has_43_patients_censored_early(real_data, tmp_path):
@@ -96,5 +96,5 @@ def test_real_follow_up_has_43_patients_censored_early(real_data, tmp_path):
     pd.read_csv(real_data / "follow-up/tcga_kirc_cdr.tsv", sep="\t").rename(columns=names).to_csv(
         tmp_path / "p.csv", index=False
     )
-    samples = multimodal_table.read(tmp_path / "p.csv", ["gender"], "", 365).samples
+    samples = multimodal_table.read(tmp_path / "p.csv", ["gender"], "", "binary", 365).samples
     assert (len(samples), (samples.excluded == "censored before day 365").sum()) == (537, 43)

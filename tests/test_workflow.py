@@ -7,7 +7,6 @@ import zipfile
 from collections import Counter
 
 import pandas as pd
-import pydicom
 import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import f1_score, roc_auc_score
@@ -15,7 +14,7 @@ from sklearn.metrics import f1_score, roc_auc_score
 from oncobench.cohorts.phantoms.kidneys import write_kidneys
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
 from oncobench.storage.tables import read_csv
-from tests.commands import ROOT, oncobench, planned, snakemake, write_config
+from tests.commands import ROOT, copy_workflow, oncobench, planned, snakemake, write_config
 
 HTML, FORMULA, LATEX = "<img src=x onerror=alert(1)>", "=cmd|calc", r"$\input{x}$(ls)"
 SHORT = {"schedule": 0.3}
@@ -47,12 +46,7 @@ def with_cohort(name, **keys):
 
 @pytest.fixture(scope="module")
 def workflow(tmp_path_factory):
-    """A copy of the code, which the rerun tests edit."""
-    copy = tmp_path_factory.mktemp("code")
-    for name in ("rules", "envs", "captions", "workflow_scripts"):
-        shutil.copytree(ROOT / name, copy / name)
-    shutil.copy(ROOT / "Snakefile", copy)
-    return copy
+    return copy_workflow(tmp_path_factory.mktemp("code"))
 
 
 @pytest.fixture(scope="module")
@@ -179,8 +173,7 @@ def appended(text):
     return lambda path: path.write_text(path.read_text() + text)
 
 
-SCORING = {"compute_metrics": 1, "gather_tables": 3, "write_report": 1, "report": 1}
-REPORT = {"write_report": 1, "report": 1}
+SCORING = {"compute_metrics": 1, "gather_tables": 3, "describe_cohort": 1, "write_report": 1, "report": 1}
 ONE_MODEL = (
     dict.fromkeys(["train_mammography", "predict_mammography", "explain_mammography", "score_explanations"], 1)
     | SCORING
@@ -192,18 +185,22 @@ def reconfigured(config):
     return lambda path: write_config(path.parent, **config)
 
 
+def replaced(old, new):
+    return lambda path: path.write_text(path.read_text().replace(old, new))
+
+
 RERUNS = {
     "nothing": ("config.yaml", appended("# a comment"), {}),
-    "a deleted prediction": ("results/kidney/own/seed8/predictions.csv", os.remove, {"predict_kidney": 1} | SCORING),
-    "a comment in the loop": (f"{LIBRARY}/training/loop.py", appended("# a comment"), {}),
-    "one model's code": (f"{LIBRARY}/mammography/models/protopnet.py", appended("CHANGED = 1"), ONE_MODEL),
-    "the user's model": ("my_mammography_model.py", appended("CHANGED = 1"), ONE_MODEL),
-    "the report's template": (f"{LIBRARY}/report/assets/report.html", appended("<p>"), REPORT),
-    "the report's code": (f"{LIBRARY}/report/figures.py", appended("CHANGED = 1"), REPORT),
-    "the metrics' code": (
-        f"{LIBRARY}/evaluation/bootstrap.py",
-        appended("CHANGED = 1"),
-        SCORING | {"compute_metrics": 2},
+    "a reworded error message": (f"{LIBRARY}/training/loop.py", replaced("Lower the", "Try a lower"), {}),
+    "a deleted prediction": (
+        "results/kidney/own/seed8/predictions.csv",
+        os.remove,
+        {"predict_kidney": 1, "score_test_epochs": 1} | SCORING,
+    ),
+    "a stage's version": (
+        f"{LIBRARY}/report/jobs.py",
+        replaced('Stage("report", ', 'Stage("report", 1 + '),
+        {"write_report": 1, "report": 1},
     ),
     "one model's setting": (
         "config.yaml",
@@ -218,9 +215,8 @@ RERUNS = {
     "another seed": (
         "config.yaml",
         reconfigured(CONFIG | {"seeds": [8, 9]}),
-        dict.fromkeys([*ONE_MODEL, "train_kidney", "predict_kidney"], 2)
-        | SCORING
-        | {"compute_metrics": 2, "select_scans": 1},
+        dict.fromkeys([*ONE_MODEL, "train_kidney", "predict_kidney", "score_test_epochs"], 2)
+        | {"gather_tables": 3, "write_report": 1, "report": 1, "select_scans": 1},
     ),
 }
 
@@ -232,31 +228,30 @@ def test_a_change_reruns_what_depends_on_it_and_nothing_else(finished, workflow,
     assert planned(finished, workflow=workflow) == Counter(expected)
 
 
-def test_a_changed_image_reruns_its_cohort_alone(finished, workflow, editable):
-    def invert(path):
-        dataset = pydicom.dcmread(path)
-        dataset.WindowWidth = 3000
-        dataset.save_as(path)
-
-    editable(finished / "data/breast/images/00000-CC.dcm", invert)
-    jobs = planned(finished, workflow=workflow)
-    assert (jobs["index_dataset"], jobs["preprocess_images"], jobs["train_mammography"], jobs["train_kidney"]) == (
-        1,
-        1,
-        2,
-        0,
-    )
+def test_a_new_torch_or_pydicom_is_planned_for(finished, workflow, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    for name, rule, spared in (
+        ("torch", "train_kidney", "inspect_scans"),
+        ("pydicom", "inspect_scans", "index_dataset"),
+    ):
+        (tmp_path / f"{name}-99.0.dist-info").mkdir()
+        (tmp_path / f"{name}-99.0.dist-info/METADATA").write_text(f"Name: {name}\nVersion: 99.0\n")
+        jobs = planned(finished, workflow=workflow)
+        assert jobs[rule] and not jobs[spared]
 
 
-def test_a_rewritten_input_retrains_nothing(finished, workflow):
-    kept = [
-        *finished.glob("results/breast/*/seed8/model/*.safetensors"),
-        *finished.glob("results/stores/*/*/*/images.npy"),
-    ]
-    before = [file.stat().st_mtime_ns for file in kept]
-    (finished / "data/breast/cohort.csv").touch()
-    assert "train_mammography" in snakemake(finished, "train", workflow=workflow)
-    assert len(kept) == 3 and [file.stat().st_mtime_ns for file in kept] == before
+def test_a_touched_input_redoes_nothing_and_a_forced_training_is_redone(finished, workflow):
+    def times():
+        kept = ["breast/*/seed8/model/*.safetensors", "stores/*/*/*/images.npy"]
+        return [file.stat().st_mtime_ns for pattern in kept for file in sorted(finished.glob(f"results/{pattern}"))]
+
+    before = times()
+    for name in ("data/breast/cohort.csv", "data/breast/images/00000-CC.dcm", "my_mammography_model.py"):
+        (finished / name).touch()
+    forced = "results/breast/protopnet/seed8/history.csv"
+    assert "preprocess_images" in snakemake(finished, "train", "--forcerun", forced, workflow=workflow)
+    assert [old == new for old, new in zip(before, times(), strict=True)] == [True, False, True]
+    assert len(list(finished.glob("results/breast/protopnet/seed8/superseded/*-model"))) == 1
     assert planned(finished, "train", workflow=workflow) == {}
 
 
@@ -288,7 +283,13 @@ def test_predictions_fed_back_in_and_a_model_from_another_cohort(finished, workf
     assert {"auc", "iou1", "dsc10"} <= set(copied.index.get_level_values("metric"))
     copied = copied.query("not metric.str.startswith('random')")
     pd.testing.assert_frame_equal(copied, summary.loc["breast", "protopnet"].loc[copied.index])
-    assert 0 <= summary.loc[("other", "protopnet", "all", "auc"), "mean"] <= 1
+    borrowed = read_csv(finished / "results/other/protopnet/seed8/predictions.csv").set_index("sample_id")
+    oncobench(finished, "predict", "results/breast/protopnet/seed8/model", "data/other/images", "-o", "other.csv")
+    expected = read_csv(finished / "other.csv").set_index("path").probability["data/other/" + borrowed.index]
+    assert len(borrowed) == 24 and borrowed.probability.tolist() == pytest.approx(expected.tolist(), abs=1e-5)
+    assert summary.loc[("other", "protopnet", "all", "auc"), "mean"] == pytest.approx(
+        roc_auc_score(borrowed.label, expected)
+    )
 
 
 def test_the_pilot_estimates_each_training(finished, workflow):

@@ -10,10 +10,12 @@ FIRST = ["sample_id", "patient_id", "label"]
 
 
 def write_manifest(samples: Path, lesions_or_scans: Path, protocol: str, manifest: Path) -> None:
+    """Write every listed sample, the excluded ones too."""
     write_csv(apply_protocol(read_csv(samples), read_csv(lesions_or_scans), protocol), manifest)
 
 
 def apply_protocol(samples: pd.DataFrame, lesions_or_scans: pd.DataFrame, protocol: str) -> pd.DataFrame:
+    """The samples with that protocol's variant of each column."""
     table = _as_seen(samples, protocol)
     if protocol != "strict":
         table["strict_excluded"] = (_as_seen(samples, "strict").excluded != table.excluded).astype(int)

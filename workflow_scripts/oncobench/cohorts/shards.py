@@ -9,6 +9,7 @@ from oncobench.storage.tables import read_csvs, write_csv
 
 
 def in_shard(ids: pd.Series, shard: int, shards: int) -> pd.Series:
+    """Which of the IDs fall into this shard."""
     return ids.map(lambda name: zlib.crc32(name.encode()) % shards == shard).astype(bool)
 
 

@@ -20,6 +20,8 @@ NOTABLE = 0.2
 
 @dataclass
 class Shortcut:
+    """A group of patients, picked by one column, whose labels are suspiciously alike."""
+
     column: str
     how: str
     size: int

@@ -8,6 +8,7 @@ STARTER = Path(__file__).with_name("starter")
 
 
 def init(folder: Path) -> None:
+    """Write the starter files, keeping any that exist."""
     for source in sorted(STARTER.glob("*.*")):
         target = folder / ("data" if source.suffix == ".csv" else "") / source.name
         if target.exists():

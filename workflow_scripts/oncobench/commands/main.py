@@ -10,6 +10,7 @@ from oncobench.errors import InputError
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """The options of every subcommand but `run`."""
     parser = argparse.ArgumentParser(
         prog="oncobench", description="Cancer-imaging benchmarks, from the raw download to the report."
     )
@@ -34,6 +35,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 
 def main() -> None:
+    """Run a subcommand. A mistake in the input is one message, without a traceback."""
     # argparse would claim some of Snakemake's options, such as --help.
     options = (
         {"command": "run", "arguments": sys.argv[2:]} if sys.argv[1:2] == ["run"] else vars(make_parser().parse_args())

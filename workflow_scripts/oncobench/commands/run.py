@@ -10,6 +10,7 @@ WORKFLOW = PACKAGE / "bundled" if (PACKAGE / "bundled").is_dir() else PACKAGE.pa
 
 
 def run(arguments: list[str]) -> None:
+    """Become Snakemake, on this package's workflow."""
     arguments = list(arguments)
     if "--profile" in arguments[:-1]:
         position = arguments.index("--profile") + 1

@@ -19,6 +19,7 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 @cache
 def pick_device(requested: str) -> torch.device:
+    """The CPU, or a GPU that no other local job holds."""
     if requested == "cuda" and not torch.cuda.is_available():
         raise InputError(
             "The config asks for `device: cuda`, but this job sees no GPU. Use `auto` or `cpu`, "
@@ -63,16 +64,19 @@ def _tune_cpu() -> None:
 
 
 def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware computes in bfloat16, rather than emulating it."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def memory_of(device: torch.device) -> int:
+    """In bytes."""
     return int(torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else psutil.virtual_memory().total)
 
 
 def describe(device: torch.device) -> str:
+    """The device's name, for the record."""
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU ({platform.machine()}, threads: {torch.get_num_threads()})"

@@ -11,6 +11,8 @@ from oncobench.features.weights import read_medicalnet
 
 
 class Block(nn.Module):
+    """Two convolutions and a shortcut, which pads the added channels with zeros."""
+
     def __init__(self, inputs: int, outputs: int, stride: int, dilation: int) -> None:
         super().__init__()
         self.stride, self.added = stride, outputs - inputs
@@ -29,6 +31,8 @@ class Block(nn.Module):
 
 
 class MedicalNet(nn.Module):
+    """From a volume to a vector of 512."""
+
     def __init__(self) -> None:
         super().__init__()
         self.conv1, self.bn1 = nn.Conv3d(1, 64, 7, 2, 3, bias=False), nn.BatchNorm3d(64)

@@ -12,6 +12,7 @@ MEDICALNET = "TencentMedicalNet/MedicalNet-Resnet18", "resnet_18_23dataset.pth"
 
 
 def fetch_weights(name: str, weights: Path) -> None:
+    """Fetch a network's weights from the Hugging Face hub, and store them as safetensors."""
     try:
         state = _medicalnet() if name == "medicalnet" else _timm(name)
     except Exception as error:

@@ -38,10 +38,12 @@ class Transform:
 
 
 def clip_boxes(boxes: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """The boxes, cut to an image of that size."""
     return np.clip(boxes, 0, [size[1], size[0]] * 2)
 
 
 def patch_size(size: Sequence[int]) -> tuple[int, int]:
+    """The published patch, scaled with the image."""
     height, width = (max(1, round(PUBLISHED_PATCH * n / full)) for n, full in zip(size, PUBLISHED_SIZE, strict=True))
     return height, width
 
@@ -54,6 +56,7 @@ def patch_boxes(centres: np.ndarray, size: Sequence[int]) -> np.ndarray:
 
 
 def cut(image: np.ndarray, box: Sequence[int] | np.ndarray) -> np.ndarray:
+    """A view of the box's pixels."""
     x0, y0, x1, y1 = map(int, box)
     return image[y0:y1, x0:x1]
 
@@ -64,21 +67,25 @@ def pack_outline(mask: np.ndarray) -> str:
 
 
 def unpack_outline(text: str, box: np.ndarray) -> np.ndarray:
+    """The mask that `pack_outline` stored."""
     height, width = int(box[3] - box[1]), int(box[2] - box[0])
     packed = np.frombuffer(zlib.decompress(base64.b64decode(text)), np.uint8)
     return np.unpackbits(packed, count=height * width).reshape(height, width)
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
+    """Of each box."""
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
 def intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The area that each box shares with the other."""
     sides = np.minimum(boxes[..., 2:], others[..., 2:]) - np.maximum(boxes[..., :2], others[..., :2])
     return sides.clip(0).prod(-1)
 
 
 def box_iou(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Intersection over union."""
     shared = intersections(boxes, others)
     return shared / (areas(boxes) + areas(others) - shared)
 

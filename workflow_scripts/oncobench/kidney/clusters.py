@@ -12,6 +12,7 @@ MOST_VECTORS = 2000  # clustering is quadratic
 
 
 def nearest_cluster(vectors: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """For each vector, the centre that it correlates with best."""
     centred = centres - centres.mean(1, keepdims=True)
     return (vectors @ (centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)).T).argmax(1)
 

@@ -33,6 +33,7 @@ def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
 
 
 def encode(columns: pd.DataFrame, coding: Coding) -> np.ndarray:
+    """Standardised numbers, one-hot levels and flags for blanks."""
     parts = [np.empty((len(columns), 0))]
     for name, rule in coding.items():
         values = columns[name]

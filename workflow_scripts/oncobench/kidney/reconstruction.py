@@ -14,6 +14,8 @@ DROPOUT = 0.2
 
 
 class Network(MultimodalModel):
+    """An encoder and a decoder per modality."""
+
     def __init__(self, settings: NetworkSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.encoders = nn.ModuleList(layers(width, WIDTH, WIDTH, activate_last=True) for width in self.widths.values())

@@ -12,6 +12,7 @@ LEVELS = 31
 
 
 def augment(batch: Batch, kind: str) -> Batch:
+    """`kind` is a value of the setting `augmentation`."""
     if kind == "none":
         return batch
     images = batch["image"]

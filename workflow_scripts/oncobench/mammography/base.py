@@ -68,4 +68,5 @@ class MammographyModel(Model):
 
 
 def two_logits(malignant: Tensor) -> Tensor:
+    """One logit of malignancy, as the two that an `Output` holds."""
     return torch.stack([torch.zeros_like(malignant), malignant], 1)

@@ -12,6 +12,8 @@ from oncobench.imaging.geometry import patch_size
 
 @dataclass
 class Cells:
+    """The cells of a batch of images, which lie on `grid` in images of `size`."""
+
     vectors: Tensor  # images x cells x channels
     places: Tensor  # images x cells: the position in the flattened grid, or -1 for padding
     grid: Sequence[int]

@@ -13,6 +13,8 @@ STATISTICS_IMAGES = 128
 
 
 class FineTuned(nn.Module):
+    """A backbone that learns with its head."""
+
     def __init__(self, name: str, context: Context) -> None:
         super().__init__()
         self.size = context["size"]

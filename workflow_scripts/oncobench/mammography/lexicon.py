@@ -20,6 +20,7 @@ def category_of(lesion: dict[str, str], levels: dict[str, list[str]]) -> str:
 
 
 def categories(lesions: pd.DataFrame) -> pd.Series:
+    """Each lesion's category, under the hierarchy that these lesions support."""
     levels = hierarchy(lesions)
     return pd.Series(
         [category_of(lesion, levels) for lesion in lesions[LEXICON].to_dict("records")], lesions.index, dtype="str"

@@ -12,6 +12,8 @@ from oncobench.training.samples import Batch, Data, collect
 
 
 class PrototypeModel(MammographyModel):
+    """Remembers where each prototype comes from, and what it looks like."""
+
     prototypes: nn.Parameter
     source_rows: Tensor  # each prototype's image, as a position among the training samples
     source_centres: Tensor

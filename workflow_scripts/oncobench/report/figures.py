@@ -12,7 +12,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from oncobench.cohorts.study import Picture
-from oncobench.mammography.explanations.localisation import FALSE_ALARMS_PER_IMAGE
 from oncobench.report.results import CohortResults
 from oncobench.storage.files import atomic, data_address
 from oncobench.storage.tables import read_csv
@@ -157,6 +156,7 @@ def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
     }
     if not styles:
         return
+    allowances = sorted({float(name[5:]) for name in cohort.summary.metric if name.startswith("froc_")})
     figure, (overlap, faithful, found) = _panels(3, 3, 3.8)
     for position, (model, style) in enumerate(styles.items()):
         marker, accuracy = MARKERS[position % len(MARKERS)], cohort.row(model, "auc")
@@ -169,9 +169,9 @@ def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
                     linewidth=0.8,
                 )
                 axes.plot(quality.mean, accuracy.mean, marker, color=style["color"], label=cohort.label(model))
-        points = [cohort.row(model, f"froc_{allowance:g}") for allowance in FALSE_ALARMS_PER_IMAGE]
+        points = [cohort.row(model, f"froc_{allowance:g}") for allowance in allowances]
         found.plot(
-            FALSE_ALARMS_PER_IMAGE,
+            allowances,
             [point.mean if point else np.nan for point in points],
             marker=marker,
             markersize=4,
@@ -182,7 +182,7 @@ def explanation_quality(cohort: CohortResults) -> Iterator[Plot]:
     found.set(
         title="FROC", xlabel="False alarms per image", ylabel="Malignant lesions found", xscale="log", ylim=(0, 1.02)
     )
-    found.set_xticks(FALSE_ALARMS_PER_IMAGE, [f"{allowance:g}" for allowance in FALSE_ALARMS_PER_IMAGE])
+    found.set_xticks(allowances, [f"{allowance:g}" for allowance in allowances])
     found.minorticks_off()
     _legend(figure, overlap)
     yield Plot(

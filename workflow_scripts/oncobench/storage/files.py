@@ -31,23 +31,28 @@ def atomic(path: Path) -> Iterator[Path]:
 
 
 def write_text(text: str, path: Path) -> None:
+    """As UTF-8, atomically."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
 
 
 def write_json(content: Any, path: Path) -> None:
+    """Atomically. Paths are written as text."""
     write_text(json.dumps(content, indent=1, default=str), path)
 
 
 def read_json(path: Path) -> Any:
+    """What `write_json` wrote."""
     return json.loads(path.read_text(encoding="utf-8"))
 
 
 def fingerprint(*parts: Any) -> str:
+    """A short hash of JSON data."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:16]
 
 
 def file_hash(path: Path) -> str:
+    """A short hash of a file's bytes."""
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
 
@@ -60,6 +65,7 @@ def set_aside(path: Path) -> Path:
 
 
 def require_space(folder: Path, size: float, purpose: str) -> None:
+    """Refuse early if `size` bytes do not fit."""
     folder.mkdir(parents=True, exist_ok=True)
     free = shutil.disk_usage(folder).free
     if size > free:

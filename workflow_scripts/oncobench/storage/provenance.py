@@ -13,6 +13,7 @@ FAMILIES = ("opencv", "pylibjpeg", "pyjpegls", "openslide")
 
 
 def code_version() -> str:
+    """The release, and in a checkout the commit."""
     checkout = Path(__file__).parents[3]
     if not (which("git") and (checkout / ".git").exists()):
         return __version__
@@ -23,6 +24,7 @@ def code_version() -> str:
 
 
 def package_versions() -> dict[str, str]:
+    """Of Python, and of the packages that shape results."""
     # Reversed, so that the copy which Python would import wins.
     installed = {str(found.metadata["Name"]).lower(): found.version for found in reversed(list(distributions()))}
     relevant = sorted(name for name in installed if name in PACKAGES or name.startswith(FAMILIES))

@@ -24,6 +24,7 @@ _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
 
 
 def unquote(texts: pd.Series) -> pd.Series:
+    """Undo the quote that `write_csv` puts before a would-be formula."""
     quoted = texts.str.startswith("'", na=False)
     if not quoted.any():
         return texts
@@ -35,6 +36,7 @@ def _quote(value: object) -> object:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Atomically, and so that no cell is a formula."""
     safe = table.rename(columns=_quote)
     for name in safe.select_dtypes(exclude=["number", "bool"]):
         if safe[name].astype(str).str.match("['=@\t\r+-]").any():
@@ -74,11 +76,13 @@ def with_whole_numbers(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:
+    """Several tables of one kind as one."""
     tables = [read_csv(path) for path in paths]
     return pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
 
 
 def predictors_of(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that models may read, under their own names."""
     names = [name for name in table if name.startswith(PREDICTOR)]
     return table[names].rename(columns=lambda name: name.removeprefix(PREDICTOR))
 

@@ -34,4 +34,5 @@ def _running_total(weights: np.ndarray) -> np.ndarray:
 
 
 def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """NaN unless both classes occur."""
     return float(ranking_measures(labels, scores, np.ones((len(labels), 1)))[0][0])

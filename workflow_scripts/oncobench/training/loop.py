@@ -25,6 +25,7 @@ BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
 def seed_everything(*seed: int) -> np.random.Generator:
+    """Seed torch, and return NumPy's generator for the same seed."""
     rng = np.random.default_rng(seed)
     torch.manual_seed(int(rng.integers(2**62)))
     return rng

@@ -117,6 +117,7 @@ def _train_fold(job: Train, training: Training, fold: int, work: Path, title: st
     progress = Trainer(model.to(data.train.device), data, (job.seed, fold), title, checkpoint).fit()
     save_weights(model, weights)
     if job.spec.file:
+        seed_everything(job.seed, fold, 1)  # so that the twin does not start as the model did
         _require_whole(model, training.build(fold)[0], data, weights)
     columns = ["epoch", "phase", "loss", f"validation_{model.outcome_task.lead}", "validation_loss", "seconds"]
     history = pd.DataFrame(progress.history, columns=[*columns, "selected"])

@@ -60,6 +60,7 @@ def _verify_table(file: Path, column: str, rows: int) -> None:
 
 
 def cbis_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
+    """The index's rows for the images, crops and masks that the tables name."""
     for name, rows in CBIS_ROWS.items():
         remote.fetch(f"{TCIA}/{name}", root / name, partial(_verify_table, column="pathology", rows=rows))
     lesions = _of_first(cbis_ddsm.read_lesions([root / name for name in CBIS_ROWS], root), "patient_id", patients)
@@ -68,6 +69,7 @@ def cbis_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
 
 
 def cmmd_series(root: Path, remote: Remote, patients: int) -> pd.DataFrame:
+    """The index's rows for CMMD, after fetching its workbook."""
     remote.fetch(f"{TCIA}/{cmmd.WORKBOOK}", root / cmmd.WORKBOOK, partial(_verify_table, column="id1", rows=CMMD_ROWS))
     return _of_first(series_in("cmmd"), "PatientID", patients)
 
@@ -94,6 +96,7 @@ def _verify_release(file: Path) -> None:
 
 
 def fetch_mmist_release(root: Path, remote: Remote) -> None:
+    """Unpack the tables and vectors from the authors' repository."""
     announce("MMIST-ccRCC tables and vectors: 14 MB, from a repository under GPL-3.0. Cite Mota et al. 2024.")
     if (root / mmist_ccrcc.CLINICAL).exists():
         return

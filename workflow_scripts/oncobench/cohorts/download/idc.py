@@ -30,17 +30,20 @@ COMPLETE = ".complete"
 
 
 def announce(message: str) -> None:
+    """Say it in the log and on the terminal."""
     logging.info(message)
     print(message, file=sys.stderr)
 
 
 def series_in(*collections: str) -> pd.DataFrame:
+    """The bundled index's rows for these collections."""
     return pd.read_parquet(
         idc_index_data.IDC_INDEX_PARQUET_FILEPATH, columns=COLUMNS, filters=[("collection_id", "in", collections)]
     )
 
 
 def fetch_series(series: pd.DataFrame, root: Path, remote: Remote) -> None:
+    """Fetch the series that are not complete yet, after stating their size and licence."""
     folders = [root / row.collection_id / row.PatientID / row.SeriesInstanceUID for row in series.itertuples()]
     series = series.assign(folder=folders)
     waiting = series[[not (folder / COMPLETE).exists() for folder in folders]] if folders else series

@@ -11,10 +11,12 @@ from oncobench.storage.files import atomic
 
 
 def seeded_uid(*parts: object) -> str:
+    """A UID that is the same for the same parts."""
     return str(generate_uid(entropy_srcs=[str(part) for part in parts]))
 
 
 def write_dicom(path: Path, pixels: np.ndarray, **elements: Any) -> None:
+    """A mammogram, unless `elements` say otherwise."""
     dataset = Dataset()
     dataset.file_meta = FileMetaDataset()
     dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian

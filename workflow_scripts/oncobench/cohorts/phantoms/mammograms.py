@@ -61,6 +61,7 @@ def write_mammograms(patients: int, seed: int, table: Path) -> list[Path]:
 def draw_mammogram(
     rng: np.random.Generator, kind: dict[str, str], side: str, view: str, density: int
 ) -> tuple[np.ndarray, list[int]]:
+    """A film in [0, 1], and its lesion's box if it has one."""
     y, x = np.ogrid[:HEIGHT, :WIDTH]
     reach, half_height = rng.uniform(170, 195), rng.uniform(165, 185)
     depth = (1 - (x / reach) ** 2 - ((y - HEIGHT / 2) / half_height) ** 2).clip(0)

@@ -33,12 +33,15 @@ SERIES = {
 
 
 class Picture(NamedTuple):
+    """A file of a series. The largest sorts last."""
+
     rows: int
     columns: int
     path: str
 
 
 def read(path: Path) -> Index:
+    """Join the tables to the files by series UID."""
     require_folder(path, "CBIS-DDSM")
     files = tree(path)
     lesions = read_lesions(files, path)
@@ -59,6 +62,7 @@ def read(path: Path) -> Index:
 
 
 def read_lesions(files: list[Path], root: Path) -> pd.DataFrame:
+    """The four tables as one, a row per lesion."""
     parts = []
     for name, split in TABLES.items():
         table = read_table(find_named(files, name, root), ["patient_id", "pathology", *SERIES.values()])

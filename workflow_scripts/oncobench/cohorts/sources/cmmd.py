@@ -32,6 +32,7 @@ BREAST = ["patient_id", "side"]
 
 
 def read(path: Path) -> Index:
+    """Join the workbook to the images by patient and side."""
     require_folder(path, "CMMD")
     files = tree(path)
     breasts = read_breasts(find_named(files, WORKBOOK, path))
@@ -57,6 +58,7 @@ def read(path: Path) -> Index:
 
 
 def read_breasts(workbook: Path) -> pd.DataFrame:
+    """A row per listed breast."""
     table = read_table(workbook, ["id1", "leftright", "classification"])
     return pd.DataFrame(
         {

@@ -30,6 +30,7 @@ class Index:
 
 
 def require_folder(path: Path, dataset: str) -> None:
+    """Refuse a missing download, and say how to get it."""
     if not path.is_dir():
         raise InputError(
             f"{path}: this folder does not exist. Point `data` or the cohort's `path` at your copy of "
@@ -46,6 +47,7 @@ def find_named(files: list[Path], name: str, root: Path) -> Path:
 
 
 def dicom_headers(files: list[Path]) -> Iterator[tuple[Path, Dataset]]:
+    """The files that belong to a DICOM series, with their headers."""
     for file in files:
         if file.is_file() and (header := read_header(file)) is not None and "SeriesInstanceUID" in header:
             yield file, header

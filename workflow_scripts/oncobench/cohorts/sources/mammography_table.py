@@ -15,6 +15,7 @@ PER_IMAGE = ["path", "patient_id", "split", "exam_id", "side", "view", "site", "
 
 
 def read(path: Path) -> Index:
+    """An image is malignant if any of its rows is."""
     table = read_table(path, ["path", "patient_id", "label"])
     table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
     rows = pd.DataFrame(

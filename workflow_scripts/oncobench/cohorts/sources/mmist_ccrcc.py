@@ -27,6 +27,7 @@ TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\
 
 
 def read(path: Path, raw_scans: bool) -> Index:
+    """Scans that the folder lacks are listed with that reason."""
     require_folder(path, "MMIST-ccRCC")
     files = tree(path)
     samples, scans = read_release(files, path)

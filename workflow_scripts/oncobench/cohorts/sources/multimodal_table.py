@@ -39,6 +39,7 @@ def read(path: Path, predictors: Sequence[str], scans: str, task: str, horizon_d
 
 
 def read_patients(table: UserTable, numeric: dict[str, bool]) -> pd.DataFrame:
+    """IDs and predictors. `numeric` says of each predictor whether it holds numbers."""
     patients = table.identifiers("patient_id")
     table.refuse(patients.duplicated(), "patient_id", "is listed twice")
     columns = {
@@ -49,6 +50,7 @@ def read_patients(table: UserTable, numeric: dict[str, bool]) -> pd.DataFrame:
 
 
 def read_scans(path: Path, patients: pd.Series) -> pd.DataFrame:
+    """A table of scans, each of which must belong to one of the patients."""
     table = read_table(path, ["patient_id", "modality", "path"])
     table.refuse(~table.filled("patient_id").isin(patients), "patient_id", "is not in the table of patients")
     table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")

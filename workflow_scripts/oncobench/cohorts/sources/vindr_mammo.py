@@ -21,6 +21,7 @@ ACCESS = (
 
 
 def read(path: Path) -> Index:
+    """An exam stands for a patient."""
     inputs = tree(path)
     files = _files_by_name(inputs)
     table = _table(files, BREASTS, path, ["study_id", "image_id", "breast_birads", "split"])

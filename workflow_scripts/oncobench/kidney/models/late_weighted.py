@@ -12,6 +12,8 @@ CHANCE = 0.5
 
 
 class Network(MultimodalModel):
+    """A branch per modality, whose weight is set after each epoch."""
+
     weights: Tensor
 
     def __init__(self, settings: NetworkSettings, context: Context) -> None:

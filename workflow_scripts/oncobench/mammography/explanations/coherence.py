@@ -64,6 +64,7 @@ def coherence(prototypes: pd.DataFrame, lesions: pd.DataFrame) -> dict[str, floa
 
 
 def compactness(scores: np.ndarray, weights: np.ndarray, classes: np.ndarray) -> dict[str, float]:
+    """How much there is to read, in the model and in each decision."""
     contributions = scores * weights[classes]
     sizes = -np.sort(-np.abs(contributions), axis=1)
     needed = (sizes.cumsum(1) - sizes < EXPLAINED_SHARE * sizes.sum(1, keepdims=True)).sum(1)

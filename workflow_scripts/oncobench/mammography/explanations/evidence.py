@@ -46,12 +46,14 @@ def top_images(scores: np.ndarray, count: int) -> np.ndarray:
 
 
 def save_evidence(folds: list[Evidence], path: Path) -> None:
+    """All folds in one file, without pickles."""
     arrays = {f"{fold}/{name}": value for fold, evidence in enumerate(folds) for name, value in vars(evidence).items()}
     with atomic(path) as scratch:
         np.savez(scratch, allow_pickle=False, **arrays)
 
 
 def load_evidence(path: Path) -> list[Evidence]:
+    """The folds that `save_evidence` stored."""
     names = [item.name for item in fields(Evidence)]
     with np.load(path) as arrays:
         return [Evidence(*(arrays[f"{fold}/{name}"] for name in names)) for fold in range(len(arrays) // len(names))]

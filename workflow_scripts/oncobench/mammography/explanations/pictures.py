@@ -18,6 +18,7 @@ FONT = ImageFont.load_default(12)
 
 
 def embedded(picture: Image.Image) -> str:
+    """The picture as a JPEG that a page can embed."""
     return data_address(lambda stream: picture.save(stream, "JPEG", quality=82), "jpeg")
 
 
@@ -26,6 +27,7 @@ def _square(patch: np.ndarray, side: int) -> Image.Image:
 
 
 def strip(patches: Iterable[np.ndarray]) -> Image.Image:
+    """The patches in a row."""
     return Image.fromarray(
         np.hstack(
             [np.pad(np.array(_square(patch, THUMBNAIL)), ((0, 0), (0, 2)), constant_values=255) for patch in patches]

@@ -1,0 +1,1 @@
+"""Copied into the library, as `oncobench.toy`, by the test that adds a study and a task."""

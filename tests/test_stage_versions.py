@@ -39,7 +39,7 @@ def summary(path, exact):
     table = read_csv(path)
     if exact:
         return {"content": fingerprint(table.round(6).to_csv())}
-    means = table.filter(STEADY).mean().dropna().round(4).to_dict()
+    means = table.filter(STEADY).astype(float).mean().dropna().round(4).to_dict()
     return {"columns": fingerprint(sorted({*table, *table.get("metric", [])})), **means}
 
 

@@ -23,6 +23,7 @@ pydicom.config.settings.reading_validation_mode = pydicom.config.IGNORE
 
 @cache
 def open_archive(path: str) -> zipfile.ZipFile:
+    """A zip that stays open, since reading its index is slow."""
     return zipfile.ZipFile(path)
 
 
@@ -42,6 +43,7 @@ def opened(path: str | Path) -> Iterator[IO[bytes]]:
 
 
 def is_dicom(stream: IO[bytes]) -> bool:
+    """Judged by content, whatever the suffix."""
     start = stream.read(132)
     stream.seek(0)
     # Old files lack the preamble and open with an element of group 2 or 8.
@@ -49,6 +51,7 @@ def is_dicom(stream: IO[bytes]) -> bool:
 
 
 def read_dataset(stream: IO[bytes], pixels: bool) -> Dataset:
+    """The header, with or without the pixel data, even if the file lacks its preamble."""
     stream.seek(0)
     dataset = pydicom.dcmread(stream, stop_before_pixels=not pixels, force=True)
     if "TransferSyntaxUID" not in dataset.file_meta:
@@ -71,10 +74,34 @@ def values(dataset: Dataset, keyword: str) -> list[Any]:
 
 
 def first(dataset: Dataset, keyword: str, default: Any = None) -> Any:
+    """An element's first value, or `default` if it has none."""
     return next(iter(values(dataset, keyword)), default)
 
 
+def terms(dataset: Dataset, *keywords: str) -> set[str]:
+    """All values of these elements, in capitals."""
+    return {str(value).strip().upper() for keyword in keywords for value in values(dataset, keyword)}
+
+
+def frame_headers(header: Dataset) -> Iterator[Dataset]:
+    """A header per frame, with an enhanced file's functional groups at the top level."""
+    shared = (header.get("SharedFunctionalGroupsSequence") or [[]])[0]
+    own = header.get("PerFrameFunctionalGroupsSequence")
+    if not shared and not own:
+        yield header
+        return
+    for groups in own or [[]]:
+        flat = Dataset()
+        flat.update(header)
+        flat.file_meta = header.file_meta
+        for macro in [*shared, *groups]:
+            if macro.VR == "SQ" and macro.value:
+                flat.update(macro.value[0])
+        yield flat
+
+
 def require_sane_size(path: str | Path, pixels: int) -> None:
+    """Refuse an image before it is decoded, if it would not fit in memory."""
     if pixels > MAX_PIXELS:
         raise InputError(
             f"{path}: the header claims {pixels / 1e6:,.0f} megapixels; the limit is {MAX_PIXELS // 10**6}."

@@ -10,8 +10,8 @@ def display_table(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, str
     """Brightness in [0, 1] for each bit pattern of `stored`, and which VOI transform gave it."""
     patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
     levels = patterns.view(stored.dtype).astype(np.float64)
-    padding = _padding(dataset, levels)
-    real = _modality_values(dataset, levels)
+    padding = is_padding(dataset, levels)
+    real = modality_values(dataset, levels)
     if dataset.get("VOILUTSequence"):
         entries, bits = _look_up(dataset, dataset.VOILUTSequence[0], real)
         table, name = entries / (2**bits - 1), "VOI LUT"
@@ -39,11 +39,12 @@ def window(real: np.ndarray, centre: float, width: float, function: str) -> np.n
     return ((real - (centre - 0.5)) / (width - 1) + 0.5).clip(0, 1)
 
 
-def _padding(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+def is_padding(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+    """Which stored values the header declares to be no part of the image."""
     ends = values(dataset, "PixelPaddingValue")
     if not ends:
-        return np.zeros(len(levels), bool)
-    ends = [_signed(dataset, end) for end in ends + values(dataset, "PixelPaddingRangeLimit")]
+        return np.zeros(levels.shape, bool)
+    ends = [_signed(dataset, end % 65536) for end in ends + values(dataset, "PixelPaddingRangeLimit")]
     return (levels >= min(ends)) & (levels <= max(ends))
 
 
@@ -52,7 +53,8 @@ def _signed(dataset: Dataset, value: int) -> int:
     return value - 65536 if dataset.get("PixelRepresentation") == 1 and value > 32767 else value
 
 
-def _modality_values(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+def modality_values(dataset: Dataset, levels: np.ndarray) -> np.ndarray:
+    """Stored values in the modality's own units, such as Hounsfield's."""
     if dataset.get("ModalityLUTSequence"):
         return _look_up(dataset, dataset.ModalityLUTSequence[0], levels)[0]
     slope, intercept = first(dataset, "RescaleSlope", 1), first(dataset, "RescaleIntercept", 0)

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset
 
-from oncobench.imaging.dicom import first, require_sane_size, values
+from oncobench.imaging.dicom import first, frame_headers, require_sane_size, terms, values
 
 FEWEST_SLICES = 2
 # Tags that tell apart several volumes in one series, in the order in which they are tried.
@@ -21,12 +21,18 @@ VOLUME_TAGS = [
     "TemporalPositionIndex",
     "DiffusionBValue",
     "ImageType",
+    "FrameType",
+    "ComplexImageComponent",
     "AcquisitionNumber",
 ]
+# What the slices of a series still share when an exporter has given each of them new UIDs.
+SERIES_TAGS = ["PatientID", "StudyDate", "Modality", "SeriesNumber", "SeriesDescription", "PixelSpacing"]
 
 
 @dataclass
 class Slice:
+    """One frame of a DICOM file, and where it lies in the patient."""
+
     file: Path
     frame: int
     header: Dataset  # with an enhanced file's per-frame elements at the top level
@@ -36,7 +42,12 @@ class Slice:
 
 
 def why_not_a_slice(header: Dataset) -> str:
-    kinds = {str(kind).upper() for kind in values(header, "ImageType")}
+    """Empty for an image that can be part of a volume."""
+    kinds = terms(header, "ImageType")
+    if header.get("Modality") == "SEG" or "SegmentationType" in header:
+        return "segmentation"
+    if header.get("Modality") == "RTDOSE":
+        return "radiotherapy dose"
     if kinds & {"LOCALIZER", "SCOUT"}:
         return "localizer"
     if kinds & {"SCREEN SAVE", "DOSE_INFO", "DOSE REPORT"} or header.get("SamplesPerPixel", 1) > 1:
@@ -51,8 +62,9 @@ def why_not_a_slice(header: Dataset) -> str:
 
 
 def slices_of(file: Path, header: Dataset, set_aside: Counter[str]) -> Iterator[Slice]:
+    """A file's slices. Its other frames are counted in `set_aside`, by reason."""
     require_sane_size(file, header.get("Rows", 0) * header.get("Columns", 0))
-    for frame, own in enumerate(_frame_headers(header)):
+    for frame, own in enumerate(frame_headers(header)):
         if reason := why_not_a_slice(own):
             set_aside[reason] += 1
             continue
@@ -65,18 +77,6 @@ def slices_of(file: Path, header: Dataset, set_aside: Counter[str]) -> Iterator[
             orientation,
             round(float(position @ np.cross(orientation[:3], orientation[3:])), 2),
         )
-
-
-def _frame_headers(header: Dataset) -> Iterator[Dataset]:
-    if "PerFrameFunctionalGroupsSequence" not in header:
-        yield header
-    for groups in header.get("PerFrameFunctionalGroupsSequence", []):
-        flat = Dataset()
-        flat.update(header)
-        for macro in [*(header.get("SharedFunctionalGroupsSequence") or [[]])[0], *groups]:
-            if macro.VR == "SQ" and macro.value:
-                flat.update(macro.value[0])
-        yield flat
 
 
 def _grouped(slices: list[Slice], key: Callable[[Slice], Hashable]) -> list[list[Slice]]:
@@ -95,16 +95,25 @@ def stacks_of(slices: list[Slice]) -> list[list[Slice]]:
 
     # A file that was copied twice is one slice.
     unique = {(item.header.get("SOPInstanceUID", item.file), item.frame, item.depth): item for item in slices}
-    series = _grouped(
-        sorted(unique.values(), key=sequence),
-        lambda item: (item.header.get("SeriesInstanceUID"), item.header.Rows, item.header.Columns),
-    )
+    series = _by_series(sorted(unique.values(), key=sequence))
     stacks = [stack for members in series for stack in _by_orientation(members)]
     for tag in VOLUME_TAGS:
         stacks = [part for stack in stacks for part in _split_if_overlapping(stack, tag)]
     stacks = [part for stack in stacks for part in _split_repeats(stack)]
     stacks.sort(key=lambda stack: (-len(stack), sequence(stack[0])))
     return [sorted(stack, key=lambda item: item.depth) for stack in stacks]
+
+
+def _by_series(slices: list[Slice]) -> list[list[Slice]]:
+    """A series UID that only one slice has says nothing about where that slice belongs."""
+    uses = Counter(item.header.get("SeriesInstanceUID") for item in slices)
+
+    def series(item: Slice) -> Hashable:
+        uid = item.header.get("SeriesInstanceUID")
+        name = uid if uid and uses[uid] > 1 else tuple(str(item.header.get(tag)) for tag in SERIES_TAGS)
+        return name, item.header.Rows, item.header.Columns
+
+    return _grouped(slices, series)
 
 
 def _by_orientation(slices: list[Slice]) -> Iterator[list[Slice]]:

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import zlib
@@ -8,7 +9,8 @@ import pytest
 import tifffile
 
 from oncobench.errors import InputError
-from oncobench.imaging.slide import Slide, tissue_mask
+from oncobench.imaging.slide import Slide
+from oncobench.imaging.tissue import tissue_mask
 
 PINK = (235, 190, 215)
 
@@ -26,6 +28,43 @@ def test_pen_marks_are_not_tissue():
     mask = tissue_mask(picture)
     assert mask[blob].mean() > 0.98
     assert not mask[:, 195:].any()
+
+
+def section(stain, glass):
+    """Mottled tissue on the left and a blue pen stroke on the right, seen through tinted glass."""
+    rng = np.random.default_rng(0)
+    mottle = cv2.GaussianBlur(rng.normal(size=(300, 300)), (0, 0), 1.5)
+    density = cv2.circle(np.zeros((300, 300)), (100, 150), 80, 1, -1) * np.exp(0.4 * mottle / mottle.std())
+    picture = 245 * (np.array(stain) / 245) ** density[..., None]
+    picture[:, 220:270] = (40, 80, 190)
+    return rng.normal(picture * glass / 245, 1.5).clip(0, 255).astype(np.uint8), density > 0
+
+
+@pytest.mark.parametrize("glass", [(245, 245, 245), (240, 232, 205), (222, 232, 245)], ids=["clear", "yellow", "blue"])
+@pytest.mark.parametrize(
+    "stain",
+    [PINK, (150, 172, 212), (70, 130, 195), (90, 170, 150), (228, 219, 226)],
+    ids=["eosin", "haematoxylin", "aniline blue", "light green", "faded"],
+)
+def test_any_stain_is_tissue_and_neither_glass_nor_pen_is(stain, glass):
+    picture, tissue = section(stain, glass)
+    mask = tissue_mask(picture)
+    assert mask[tissue].mean() > 0.9
+    assert mask[~tissue].mean() < 0.005
+    assert not tissue_mask(picture[:, 190:].copy()).any()
+
+
+def test_glass_that_has_yellowed_towards_one_end_is_not_tissue():
+    picture = np.broadcast_to(np.linspace((245, 245, 245), (235, 220, 170), 300), (300, 300, 3))
+    assert not tissue_mask(picture.astype(np.uint8)).any()
+
+
+def test_an_archives_files_do_not_hide_a_dicom_slide(real_data, tmp_path):
+    (tmp_path / "series").mkdir()
+    shutil.copyfile(real_data / "slides/sm_image.dcm", tmp_path / "series/z.dcm")
+    for name in ("LICENSE", "metadata.csv", "series/LICENSE", "series/md5hashes.csv"):
+        (tmp_path / name).write_text("Attribution 3.0 Unported")
+    assert Slide(tmp_path).overview.shape == (50, 50, 3)
 
 
 @pytest.mark.parametrize("microns", [0.25, 0.5, 1])

@@ -12,23 +12,24 @@ import openslide
 from PIL import Image
 
 from oncobench.errors import InputError
+from oncobench.imaging.tissue import tissue_mask
 from oncobench.storage.files import tree
 
 MAX_PIXELS = 1e11
 OVERVIEW_SIDE = 2048
 BLOCK_SIDE = 4096
 PLAUSIBLE_MICRONS = 0.05, 50  # outside this, the tag is a screen's dots per inch
-SATURATION = 15
 TISSUE_SHARE = 0.5
 
 
 def slide_file(path: Path) -> Path | None:
-    """The file that opens a slide. For a DICOM slide's folder, any of its files does."""
-    files = [file for file in tree(path) if file.is_file()][:2]
-    return next((file for file in files if openslide.OpenSlide.detect_format(file)), None)
+    """The file that opens a slide. For a DICOM slide's folder, any of its images does, whatever lies beside it."""
+    return next((file for file in tree(path) if file.is_file() and openslide.OpenSlide.detect_format(file)), None)
 
 
 class Slide:
+    """A slide's scanned area. `microns_per_pixel` overrides the resolution that it records."""
+
     def __init__(self, path: Path, microns_per_pixel: float = math.nan) -> None:
         self.path = path
         try:
@@ -73,6 +74,7 @@ class Slide:
 
     @cached_property
     def shrink(self) -> int:
+        """Full-resolution pixels to one of the overview."""
         return math.ceil(max(self.extent) / OVERVIEW_SIDE)
 
     @cached_property
@@ -92,6 +94,7 @@ class Slide:
 
     @cached_property
     def tissue(self) -> np.ndarray:
+        """Which of the overview's pixels are tissue."""
         return tissue_mask(self.overview)
 
     def tile_corners(self, microns: float) -> np.ndarray:
@@ -119,14 +122,3 @@ class Slide:
                 ready = coming
             if ready:
                 yield np.stack(list(ready))
-
-
-def tissue_mask(picture: np.ndarray) -> np.ndarray:
-    """Coloured pixels that are not pen ink. In any stain red is at least as strong as green."""
-    smooth = cv2.medianBlur(picture, 3)
-    red, green, blue = np.moveaxis(smooth.astype(np.int16), -1, 0)
-    _, saturation, brightness = np.moveaxis(cv2.cvtColor(smooth, cv2.COLOR_RGB2HSV), -1, 0)
-    black = (brightness < 60) | ((brightness < 120) & (saturation < 60))
-    ink = (green > red + 10) | (blue > red + 100) | ((red > green + 120) & (blue < green + 25)) | black
-    stained = cv2.morphologyEx((saturation > SATURATION).astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
-    return stained > cv2.dilate(ink.astype(np.uint8), np.ones((3, 3), np.uint8))

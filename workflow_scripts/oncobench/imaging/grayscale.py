@@ -4,32 +4,46 @@ import numpy as np
 from pydicom import Dataset
 
 from oncobench.imaging.dicom import first, values
+from oncobench.imaging.levels import is_negative, misses_the_tissue, stretch
+
+REPLACED_WINDOW = "own range, as the window misses the tissue"
+NEGATIVE = "read as a negative"
 
 
 def display_table(dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, str]:
     """Brightness in [0, 1] for each bit pattern of `stored`, and which VOI transform gave it."""
-    patterns = np.arange(256**stored.itemsize, dtype=f"u{stored.itemsize}")
-    levels = patterns.view(stored.dtype).astype(np.float64)
+    patterns = stored.view(f"u{stored.itemsize}")
+    levels = np.arange(256**stored.itemsize, dtype=patterns.dtype).view(stored.dtype).astype(np.float64)
     padding = is_padding(dataset, levels)
     real = modality_values(dataset, levels)
-    if dataset.get("VOILUTSequence"):
-        entries, bits = _look_up(dataset, dataset.VOILUTSequence[0], real)
-        table, name = entries / (2**bits - 1), "VOI LUT"
-    elif values(dataset, "WindowCenter") and float(first(dataset, "WindowWidth", 0)) > 0:
-        name = str(first(dataset, "VOILUTFunction", "LINEAR")).upper()
-        centre, width = float(first(dataset, "WindowCenter")), float(first(dataset, "WindowWidth"))
-        table = window(real, centre, width, name)
-    else:
-        table, name = _stretch(real, stored, padding), "own range"
-    table = table.clip(0, 1)
+    table, name = _declared_voi(dataset, real)
     # MONOCHROME1 and an INVERSE presentation shape describe the same single inversion.
-    if dataset.get("PhotometricInterpretation") == "MONOCHROME1":
+    inverted = dataset.get("PhotometricInterpretation") == "MONOCHROME1"
+    if table is None or misses_the_tissue(table, real, patterns, padding, inverted):
+        table, name = stretch(real, patterns, padding), "own range" if table is None else REPLACED_WINDOW
+    table = table.clip(0, 1)
+    if inverted:
         table = 1 - table
     table[padding] = 0
+    if is_negative(table, patterns):
+        table, name = np.where(padding, 0, 1 - table), f"{name}, {NEGATIVE}"
     return table.astype(np.float32), name
 
 
+def _declared_voi(dataset: Dataset, real: np.ndarray) -> tuple[np.ndarray | None, str]:
+    if dataset.get("VOILUTSequence"):
+        entries, bits = _look_up(dataset, dataset.VOILUTSequence[0], real)
+        needed = max(1, int(entries.max()).bit_length())
+        # A table may stop short of white, but one that stays below a quarter was declared with the wrong depth.
+        return entries / (2 ** (bits if bits - 1 <= needed <= bits else needed) - 1), "VOI LUT"
+    if values(dataset, "WindowCenter") and float(first(dataset, "WindowWidth", 0)) > 0:
+        name = str(first(dataset, "VOILUTFunction", "LINEAR")).upper()
+        return window(real, float(first(dataset, "WindowCenter")), float(first(dataset, "WindowWidth")), name), name
+    return None, ""
+
+
 def window(real: np.ndarray, centre: float, width: float, function: str) -> np.ndarray:
+    """One of the standard's three window functions, onto [0, 1]."""
     if function == "SIGMOID":
         return 0.5 + 0.5 * np.tanh(2 * (real - centre) / width)
     if function == "LINEAR_EXACT":
@@ -71,15 +85,3 @@ def _look_up(dataset: Dataset, item: Dataset, inputs: np.ndarray) -> tuple[np.nd
         entries = np.array(values(item, "LUTData"))
     positions = (np.rint(inputs) - _signed(dataset, start)).clip(0, min(count, len(entries)) - 1)
     return entries[positions.astype(np.int64)].astype(np.float64), bits
-
-
-def _stretch(real: np.ndarray, stored: np.ndarray, padding: np.ndarray) -> np.ndarray:
-    """Without a window, the image's own darkest and brightest values span the range."""
-    unsigned = f"u{stored.itemsize}"
-    if padding.any():
-        occurring = real[(np.bincount(stored.view(unsigned).ravel(), minlength=len(real)) > 0) & ~padding]
-    else:
-        occurring = real[np.array([stored.min(), stored.max()]).view(unsigned)]
-    if not occurring.size or occurring.min() == occurring.max():
-        return np.zeros_like(real)
-    return (real - occurring.min()) / np.ptp(occurring)

@@ -13,7 +13,7 @@ from oncobench.imaging.dicom import opened
 from oncobench.imaging.grid import placed, require_sane_volume
 
 PAIR_SUFFIXES = ".hdr", ".img", ".hdr.gz", ".img.gz"
-MILLIMETRES = {"meter": 1000, "micron": 0.001}
+MILLIMETRES = {1: 1000, 3: 0.001}  # to the units with these codes: metres and microns
 RAS_TO_LPS = np.array([[-1], [-1], [1]])
 SCANNER_COORDINATES = 1
 
@@ -50,7 +50,7 @@ def _first_volume(path: Path, image: Any) -> np.ndarray:
     require_sane_volume(path, float(np.prod(shape, dtype=float)))
     try:
         voxels = image.dataobj[(..., *[0] * (len(shape) - 3))]
-        image.dataobj[(-1,) * len(shape)]
+        image.dataobj[(-1,) * len(shape)]  # the last voxel of the last volume must be there too
     except (OSError, EOFError, ValueError):
         raise InputError(f"{path}: this file is damaged or truncated; it lacks voxels that its header lists.") from None
     return np.nan_to_num(voxels.astype(np.float32), copy=False, posinf=0, neginf=0)
@@ -65,4 +65,4 @@ def _affine(header: Any) -> np.ndarray:
         affine = RAS_TO_LPS * header.get_qform()[:3]
     else:
         affine = np.eye(3, 4) * [*header.get_zooms()[:3], 1]
-    return affine * MILLIMETRES.get(nibabel.nifti1.unit_codes.label.get(int(header.get("xyzt_units", 0)) % 8, ""), 1)
+    return affine * MILLIMETRES.get(int(header.get("xyzt_units", 0)) % 8, 1)

@@ -115,3 +115,12 @@ def test_a_synthetic_2d_view_takes_its_window_from_its_functional_group(tmp_path
     header = {"SOPClassUID": uid.BreastTomosynthesisImageStorage, "SharedFunctionalGroupsSequence": [group]}
     image = read(tmp_path, STORED, ImageType=["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "GENERATED_2D"], **header)
     assert error(image, FILM / 2) < 0.001
+
+
+def test_a_regular_jpeg_that_is_cut_short_is_refused(tmp_path):
+    write_dicom(tmp_path / "cut", in_bits(FILM, 8))
+    dataset, stream = pydicom.dcmread(tmp_path / "cut"), cv2.imencode(".jpg", in_bits(FILM, 8))[1].tobytes()
+    dataset.PixelData, dataset.file_meta.TransferSyntaxUID = encapsulate([stream[:-900]]), uid.JPEGBaseline8Bit
+    dataset.save_as(tmp_path / "cut")
+    with pytest.raises(InputError, match="cut: .*cut short"):
+        read_mammogram(tmp_path / "cut")

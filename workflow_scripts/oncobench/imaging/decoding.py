@@ -14,12 +14,14 @@ JPEG_SYNTAXES = {uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLossless, 
 def decode(dataset: Dataset) -> np.ndarray:
     """Every allocated bit, in native byte order. The array may be read-only."""
     syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax in JPEG_SYNTAXES and _is_cut_short(dataset.PixelData):
+        raise ValueError("its JPEG stream is cut short")
     decoder = get_decoder(syntax)
     options: dict[str, Any] = {"view_only": not decoder.is_encapsulated, "correct_unused_bits": False}
     try:
         stored, _ = decoder.as_array(dataset, **options)
     except RuntimeError:
-        if syntax not in JPEG_SYNTAXES or not _ends_as_jpeg(dataset):
+        if syntax not in JPEG_SYNTAXES:
             raise
         stored = _decode_with_gdcm(dataset)
     return stored.astype(stored.dtype.newbyteorder("="), copy=False)
@@ -33,9 +35,9 @@ def without_unused_bits(stored: np.ndarray, bits: int) -> np.ndarray:
     return (stored << unused) >> unused
 
 
-def _ends_as_jpeg(dataset: Dataset) -> bool:
-    """GDCM would make up the rest of a stream that is cut short."""
-    return b"\xff\xd9" in dataset.PixelData[-8:]
+def _is_cut_short(jpeg: bytes) -> bool:
+    """Whether the last image lacks its end marker. Decoders would make up the rest."""
+    return b"\xff\xd8\xff" in jpeg[jpeg.rfind(b"\xff\xd9") + 1 :]
 
 
 def _decode_with_gdcm(dataset: Dataset) -> np.ndarray:

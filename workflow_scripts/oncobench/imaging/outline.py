@@ -10,10 +10,11 @@ THUMBNAIL_SIDE = 384
 OPENING = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (15, 15))
 FAINT_RIM = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (25, 25))
 SKIN_MARGIN = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+CLEAR, FAINT = 0.07, 0.02  # above the background, as shares of the contrast
 # Fat's brightness as a share of the film's contrast. In few ordinary films is the median lower, and in none the
 # upper quartile.
 DIM_FAT = 0.21
-LEAST_CONTRAST = 30  # grey levels; with less, rounding would draw the outline
+LEAST_CONTRAST = 15  # grey levels; with less, rounding would draw the outline
 
 
 class Outline(NamedTuple):
@@ -24,15 +25,23 @@ class Outline(NamedTuple):
     mask: np.ndarray  # the body with its faint rim
 
 
+class Levels(NamedTuple):
+    """A film's grey levels."""
+
+    background: float
+    contrast: float  # from the background to bright tissue
+    noise: float
+
+
 def breast_mask(thumbnail: np.ndarray) -> tuple[np.ndarray, str]:
     """255 on the breast and a margin of skin, 0 on labels and background; and any doubt about it."""
-    levels = _background_and_contrast(thumbnail)
+    levels = _levels(thumbnail)
     # Tissue that fills its film may still lie on a blank canvas.
-    found = _find(thumbnail, *levels or (float(thumbnail.min()), 0.0))
+    found = _find(thumbnail, levels.background, levels.contrast) if levels else _find(thumbnail, thumbnail.min(), 0)
     if not found.body.any():
         return np.full_like(thumbnail, 255), "no breast outline found"
     if levels:
-        found = _with_faint_fat(thumbnail, found, *levels)
+        found = _with_faint_fat(thumbnail, found, levels)
     doubt = _doubt(found) if levels else "no background beside the tissue"
     clear, body, mask = found
     pieces = cv2.connectedComponents(clear)[1]
@@ -40,7 +49,7 @@ def breast_mask(thumbnail: np.ndarray) -> tuple[np.ndarray, str]:
     return cv2.dilate(mask * 255, SKIN_MARGIN) * ~labels, doubt
 
 
-def _background_and_contrast(thumbnail: np.ndarray) -> tuple[float, float] | None:
+def _levels(thumbnail: np.ndarray) -> Levels | None:
     """The background is read in the film's two corners away from the chest wall.
 
     A threshold between the two main brightness modes, such as Otsu's, would cut away fat.
@@ -54,30 +63,31 @@ def _background_and_contrast(thumbnail: np.ndarray) -> tuple[float, float] | Non
     dark = side[side < 0.4 * bright]
     if dark.size < 0.2 * side.size:
         return None
-    background = float(np.percentile(dark, 30))
-    return background, bright - background
+    darkest, background, typical = np.percentile(dark, [5, 30, 70]).tolist()
+    return Levels(background, bright - background, typical - darkest)
 
 
 def _find(thumbnail: np.ndarray, background: float, contrast: float) -> Outline:
-    clear, faint = ((thumbnail > background + share * contrast).view(np.uint8) for share in (0.07, 0.02))
+    clear, faint = ((thumbnail > background + share * contrast).view(np.uint8) for share in (CLEAR, FAINT))
     body = _largest_piece(clear)
     # Film fog is as faint as the skin line, so faint pixels count only close to the body.
     return Outline(clear, body, _largest_piece(faint * cv2.dilate(body, FAINT_RIM)))
 
 
-def _with_faint_fat(thumbnail: np.ndarray, found: Outline, background: float, contrast: float) -> Outline:
+def _with_faint_fat(thumbnail: np.ndarray, found: Outline, levels: Levels) -> Outline:
     """An implant or a very dense gland sets a contrast by which fat is background. Look again by the fat's own."""
-    levels = thumbnail[::2, ::2][found.mask[::2, ::2] > 0]
-    lower_half = levels[levels < background + contrast / 2]
+    background, contrast, noise = levels
+    tissue = thumbnail[::2, ::2][found.mask[::2, ::2] > 0]
+    lower_half = tissue[tissue < background + contrast / 2]
     if not lower_half.size:
         return found
     fat, bright_fat = np.percentile(lower_half, [50, 75]) - background
     if fat > DIM_FAT * contrast:
         return found
-    wider = _find(thumbnail, background, max(fat, LEAST_CONTRAST))
+    wider = _find(thumbnail, background, max(fat, LEAST_CONTRAST, noise / FAINT))
     gain = cv2.countNonZero(wider.mask) / cv2.countNonZero(found.mask)
     # A second look adds a little to any film; the dimmer the fat, the less it has to add.
-    needed = 1 if bright_fat < DIM_FAT * contrast else 1 + fat / contrast
+    needed = 1.03 if bright_fat < DIM_FAT * contrast else 1 + fat / contrast
     return wider if gain > needed and not _is_fog(wider.mask) and not _doubt(wider) else found
 
 

@@ -40,7 +40,7 @@ def crop_breast(mammogram: Mammogram, size: Sequence[int]) -> Breast | None:
     repairs = [repair for repair in (REPLACED_WINDOW, NEGATIVE) if repair in mammogram.window]
     doubts = [_text_doubt(mammogram, sampled, mask), outline_doubt, *repairs]
     return Breast(
-        np.maximum(image, 1) * (inside > 127),
+        cv2.bitwise_and(cv2.max(image, np.ones_like(image)), cv2.threshold(inside, 127, 255, cv2.THRESH_BINARY)[1]),
         Transform(crop, size),
         "; ".join(filter(None, doubts)),
         signature(thumbnail, mask),

@@ -48,7 +48,7 @@ def mammography(folder):
     show(f"{IMAGES:,} images: reading the table", lambda: run("index_dataset"))
     show("manifest", lambda: run("write_manifest"))
     # No image is opened: what that would find is made up.
-    found = {"sample_id": numbers, "pixel_hash": numbers, "excluded": "", **dict.fromkeys(ACQUISITION, 1)}
+    found = {"sample_id": numbers, "pixel_hash": numbers, "excluded": "", "doubt": "", **dict.fromkeys(ACQUISITION, 1)}
     write_csv(pd.DataFrame(found), files.store.inspected)
     write_csv(pd.DataFrame(columns=["sample_id", "note"]), files.store.lesions_or_scans)
     show("split", lambda: run("split_patients"))

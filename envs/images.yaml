@@ -5,7 +5,9 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - charset-normalizer==3.5.3
       - idc-index-data==25.0.5
+      - nibabel==5.5.0
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
       - openpyxl==3.1.5

@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - charset-normalizer==3.5.3
       - jinja2==3.1.6
       - matplotlib==3.11.2
       - numpy==2.4.6

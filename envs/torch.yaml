@@ -6,7 +6,9 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - charset-normalizer==3.5.3
       - huggingface-hub==2.9.0
+      - nibabel==5.5.0
       - numpy==2.4.6
       - opencv-python-headless==5.1.0.95
       - openpyxl==3.1.5

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 import torch
 from PIL import Image
 from safetensors.torch import save_file
@@ -230,3 +231,15 @@ def test_the_demo_learns_from_its_raw_scans_and_columns(tmp_path):
     for name in ("clingen", "wsi", "early-mean"):
         predictions = read_csv(tmp_path / f"demo-kidney/{name}/seed8/predictions.csv")
         assert roc_auc_score(predictions.label, predictions.probability) > 0.7, name
+
+
+def test_a_slide_without_a_whole_tile_is_named_in_the_audit(tmp_path):
+    picture = np.full((512, 512, 3), 244, np.uint8)
+    picture[240:280, 240:280] = 228, 160, 198
+    tifffile.imwrite(
+        tmp_path / "speck.tif", picture, tile=(128, 128), resolution=(2e4, 2e4), resolutionunit="CENTIMETER"
+    )
+    (tmp_path / "p.csv").write_text("patient_id,label\na,1\nb,0")
+    (tmp_path / "scans.csv").write_text("patient_id,modality,path\na,wsi,speck.tif")
+    details = read_csv(KidneyCohort(tmp_path, tmp_path / "p.csv", scans="scans.csv").audit).detail
+    assert "Scans set aside (no tile is mostly tissue): 1. a/wsi/speck.tif" in set(details)

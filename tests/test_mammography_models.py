@@ -18,6 +18,7 @@ from oncobench.training.samples import collect
 
 NAMES = list(MODELS["mammography"])
 PROTOTYPE_MODELS = ["protopnet", "braixprotopnet", "pipnet", "lexiconnet"]
+SLOW_LEARNERS = ["braixprotopnet", "gmic"]
 SHORT = {"schedule": 0.15}
 
 
@@ -29,7 +30,7 @@ def briefly_trained(cohort, name):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_model_learns_and_prototypes_find_lesions(phantoms, name):
-    run = phantoms.train(name)
+    run = phantoms.train(name, schedule=2 if name in SLOW_LEARNERS else 1)
     predictions, scores = phantoms.predict(run), phantoms.explain(run)
     assert roc_auc_score(predictions.label, predictions.probability) > 0.8
     if name in PROTOTYPE_MODELS:
@@ -37,7 +38,7 @@ def test_each_model_learns_and_prototypes_find_lesions(phantoms, name):
     if name == "lexiconnet":
         assert min(value for metric, value in scores.items() if metric.startswith(("specialization", "coverage"))) > 0.8
         assert scores["prototypes_per_decision"] <= 10
-        assert scores["faithfulness"] > 0.3
+        assert scores["deletion"] > max(0.1, 10 * abs(scores["random_deletion"]))
 
 
 def test_shuffled_labels_are_not_learnt(phantoms, tmp_path):

@@ -1,14 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import norm
+from scipy.stats import binomtest, norm
 from sklearn import metrics
 
 from oncobench.evaluation.bootstrap import Resamples, interval
 from oncobench.evaluation.comparisons import compare_models, holm
 from oncobench.kidney.best_epoch import best_test_epoch
 from oncobench.mammography.breasts import breasts_and_exams
+from oncobench.storage.tables import read_csv
 from oncobench.tasks.binary import Binary
+from tests.stages import KidneyCohort
 
 
 def simulated(rng, patients, separation=1.2, images=4):
@@ -42,6 +44,7 @@ def test_every_resample_equals_scikit_learn(seed):
             "bacc": metrics.balanced_accuracy_score(drawn.label, drawn.prediction),
             "sensitivity": metrics.recall_score(drawn.label, drawn.prediction),
             "specificity": metrics.recall_score(drawn.label, drawn.prediction, pos_label=0),
+            "positive_rate": drawn.prediction.mean(),
         }
         assert {name: values[draw] for name, values in found.items()} == pytest.approx(expected)
     assert (resamples.counts[:, 0] == 1).all()
@@ -108,3 +111,38 @@ def test_the_authors_rule_takes_the_best_test_epoch():
         {"sample_id": list("abc"), "epoch1": [0.1, 0.1, 0.1], "epoch2": [0.9, 0.6, 0.1], "epoch3": [0.9, 0.9, 0.9]}
     )
     assert best_test_epoch(by_epoch, pd.DataFrame({"sample_id": list("cab"), "label": [0, 1, 0]})) == 0.75
+
+
+def test_a_small_perfect_test_set_gets_wilsons_interval():
+    table = pd.DataFrame({"patient_id": range(12), "label": [1] * 4 + [0] * 8})
+    table = table.assign(probability=table.label, prediction=table.label)
+    found, trials = Resamples(table.patient_id, 200, Binary()).estimate(table), Binary().trials(table)
+    for name, patients in (("auc", 4), ("sensitivity", 4), ("specificity", 8)):
+        expected = binomtest(patients, patients).proportion_ci(method="wilson")
+        assert interval(found[name], trials[name]) == pytest.approx(tuple(expected))
+    assert np.isnan(interval(found["brier"])).all()
+
+
+def test_intervals_cover_the_truth_on_small_easy_test_sets():
+    rng, covered = np.random.default_rng(0), []
+    for trial in range(300):
+        table = simulated(rng, 20, separation=2.6, images=1)
+        found, trials = Resamples(table.patient_id, 200, Binary(), trial).estimate(table), Binary().trials(table)
+        truth = {"auc": norm.cdf(2.6 / np.sqrt(2)), "sensitivity": norm.cdf(1.3)}
+        covered.append([np.searchsorted(interval(found[name], trials[name]), truth[name]) == 1 for name in truth])
+    assert np.mean(covered, 0).min() > 0.92
+
+
+def test_the_report_says_when_a_model_predicts_one_class(tmp_path):
+    table = pd.DataFrame({"label": [0, 0, 1] * 20, "age": np.arange(60) % 7}).rename_axis("patient_id")
+    table.to_csv(tmp_path / "p.csv")
+    cohort = KidneyCohort(tmp_path, tmp_path / "p.csv", top={"resamples": 100}, predictors=["age"])
+    tested = read_csv(cohort.splits).query("split == 'test'")[["sample_id"]]
+    for name, scale in (("timid", 0.4), ("bold", 1)):
+        tested.assign(probability=np.linspace(0, scale, len(tested))).to_csv(tmp_path / f"{name}.csv")
+    cohort.make(
+        "report", models=[{"name": name, "predictions": f"{tmp_path}/{name}.csv"} for name in ("timid", "bold")]
+    )
+    page = (cohort.results / "report.html").read_text()
+    assert "timid predicts one class for everyone" in page and "bold predicts one" not in page
+    assert "The audit looked for" in page and "no leak" not in page

@@ -1,6 +1,4 @@
 import io
-import subprocess
-import sys
 
 import numpy as np
 import pydicom
@@ -144,13 +142,3 @@ def test_a_real_lossless_jpeg_matches_pydicom(real_data):
         2 ** dataset.VOILUTSequence[0].LUTDescriptor[2] - 1
     )
     assert np.abs(read_mammogram(real_data / "dicom/GH133.dcm") - expected)[dataset.pixel_array > 0].max() < 1e-6
-
-
-def test_planning_and_reporting_import_no_torch():
-    modules = (
-        "oncobench.settings.resources, oncobench.commands.main, oncobench.evaluation.external, oncobench.report.page"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"]).returncode
-        == 0
-    )

@@ -82,6 +82,9 @@ def test_boxes_and_masks_follow_their_pixels(tmp_path):
     assert np.isnan(boxes[3:5]).all()
     for note, word in zip(store.lesions.note[2:], ["rescaled", "another shape", "background", "clipped"], strict=True):
         assert word in note
+    cohort.make("preprocess")
+    listed = read_csv(cohort.results / "test/lesions.csv")[BOX].values.tolist()
+    assert listed[:2] == [[230, 500, 290, 560]] * 2 and listed[5] == [0, 380, 40, 420]
     assert "box_on_background" in set(read_csv(cohort.audit).kind)
     assert read_csv(cohort.splits).reason.tolist() == ["", "blank image"]
 

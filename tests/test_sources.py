@@ -36,7 +36,7 @@ def split_and_audit(index, protocol, shuffle=False):
     if shuffle:
         manifest["label"] = np.random.default_rng(0).permutation(manifest.label.to_numpy())
     inspected = manifest[["sample_id"]].assign(
-        excluded="", pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1)
+        excluded="", doubt="", pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1)
     )
     splits = make_splits(manifest, inspected, SplitRules(protocol))
     return splits.merge(manifest[["sample_id", "label"]]), audit_cohort(
@@ -159,9 +159,11 @@ def test_mmist_counts_and_its_missing_stage_shortcut(real_data, tmp_path, protoc
     manifest, inspected, splits = map(read_csv, (cohort.manifest, cohort.store.inspected, cohort.splits))
     assert (sizes(splits), manifest.label[splits.split == "test"].sum()) == (expected, deaths)
     assert inspected.groupby("modality").sample_id.nunique().to_dict() == {"ct": 239, "mri": 52, "wsi": 618}
-    assert inspected[inspected.chosen == 1].tissue.value_counts()["normal"] == 106
+    assert inspected[inspected.chosen == 1].tissue.value_counts()["normal"] == 181
+    assert inspected[inspected.sample_id.str.startswith("C3")].tissue.value_counts().to_dict()["normal"] == 218
     audit = read_csv(cohort.audit)
     assert audit.detail.str.startswith("ajcc_path_tumor_stage: 18 of the 18 patients with no value").any()
+    assert audit.summary.str.contains("They are 181 of the 618 chosen ones").any()
     assert "stop" not in set(audit.severity)
     for seed in range(5):
         shuffled = manifest.assign(label=np.random.default_rng(seed).permutation(manifest.label))

@@ -22,7 +22,7 @@ def cohort(seed=0, patients=100, given=False):
     manifest["label"] = ((rng.random(patients) < 0.4)[owners] & (rng.random(len(owners)) < 0.7)).astype(int)
     manifest["split"] = np.where(owners % 4 == 0, "test", "train") if given else ""
     return manifest, manifest[["sample_id", "excluded"]].assign(
-        pixel_hash=manifest.sample_id, **dict.fromkeys(ACQUISITION, 1)
+        pixel_hash=manifest.sample_id, doubt="", **dict.fromkeys(ACQUISITION, 1)
     )
 
 

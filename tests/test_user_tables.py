@@ -1,9 +1,12 @@
+from unicodedata import normalize
+
 import pandas as pd
 import pytest
 
 from oncobench.cohorts.sources import mammography_table, multimodal_table
 from oncobench.errors import InputError
 from oncobench.storage.tables import read_csv, write_csv
+from oncobench.storage.user_table import read_table
 
 CLEAN = """path,patient_id,label,x0,y0,x1,y1
 a.png,007,malignant,1.5,2,30,40
@@ -38,6 +41,32 @@ def test_any_usual_way_of_saving_gives_the_same_cohort(tmp_path, text):
         ["b.png", "NA", 0, 1],
     ]
     assert index.lesions_or_scans[["label", "x0", "y1"]].values.tolist() == [[1, 1.5, 40], [0, 5, 8]]
+
+
+@pytest.mark.parametrize(("encoding", "separator"), [("cp1252", ","), ("utf-16", "\t"), ("utf-8", ";")])
+@pytest.mark.parametrize("site", ["Zürich", "Hôpital Sainte-Thérèse", "§§ ½€ ñ"])
+def test_excels_own_text_formats_keep_their_accents(tmp_path, encoding, separator, site):
+    (tmp_path / "t.csv").write_bytes(f"id,site\r\n1,{site}\r\n".replace(",", separator).encode(encoding))
+    assert read_table(tmp_path / "t.csv", ["id", "site"]).raw("site").tolist() == [normalize("NFKC", site)]
+
+
+def test_an_error_in_a_workbook_is_a_gap(tmp_path):
+    pd.DataFrame({"id": [1, 2, 3], "size": [4.5, "#N/A", "#DIV/0!"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert read_table(tmp_path / "t.xlsx", ["id"]).numbers("size").fillna(-1).tolist() == [4.5, -1, -1]
+
+
+def test_other_headings_are_adopted_or_pointed_out(tmp_path):
+    header = "path,patient_id,label,xmin,ymin,xmax,ymax,Laterality,Set,densty\n"
+    index = read(tmp_path, header + "a.png,1,1,1,2,3,4,left,Train,2\nb.png,2,0,,,,,R,test,3")
+    assert index.samples[["side", "split", "density"]].values.tolist() == [["L", "train", ""], ["R", "test", ""]]
+    assert index.lesions_or_scans[["x0", "y0", "x1", "y1"]].values.tolist() == [[1, 2, 3, 4]]
+    assert [found.summary[:25] for found in index.findings if found.severity == "warning"] == [
+        "The column 'densty' was n"
+    ]
+    with pytest.raises(InputError, match="row 2: laterality 'both' is not one of"):
+        read(tmp_path, header + "a.png,1,1,1,2,3,4,both,train,2")
+    with pytest.raises(InputError, match="splits, set could each be 'split'"):
+        read(tmp_path, "path,patient_id,label,splits,set\na.png,1,1,train,test")
 
 
 def test_a_workbook_reads_like_its_csv(tmp_path):

@@ -1,23 +1,21 @@
-"""Checks for leakage and weak evidence. `summary` is safe to share; `detail` names patients and files."""
+"""Checks for leakage and weak evidence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
+from oncobench.cohorts.findings import NOTE, STOP, WARNING, Finding, about, remark
 from oncobench.cohorts.jobs import AuditCohort
 from oncobench.cohorts.shortcuts import Shortcut, find_shortcuts
-from oncobench.cohorts.split import shared_pixels
 from oncobench.cohorts.study import Study, study_named
-from oncobench.errors import some
+from oncobench.cohorts.twins import pictures, respelt, shared_pictures
 from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
 from oncobench.storage.user_table import column_key
 from oncobench.tasks.base import task_named
 
-STOP, WARNING, NOTE = "stop", "warning", "note"
 ENOUGH_PATIENTS = 10
-NAMED = 1000
 RECORDED = ["site", "side", "view", "density"]
 
 
@@ -31,23 +29,14 @@ class AuditRules:
     external: bool = False
 
 
-class Finding(NamedTuple):
-    """A row of `audit.csv`."""
-
-    kind: str
-    severity: str
-    number: int
-    detail: str
-    summary: str
-
-
 def write_audit(job: AuditCohort) -> None:
     """Audit a cohort, with the task's strata as its labels."""
     manifest, splits = read_csv(job.manifest), read_csv(job.splits)
     manifest["label"] = task_named(job.task).strata(manifest)
     inspected, lesions_or_scans = read_csv(job.store.inspected), read_csv(job.store.lesions_or_scans)
+    on_reading = map(Finding._make, read_csv(job.on_reading).itertuples(index=False))
     rules = AuditRules(study_named(job.study), job.protocol == "strict", job.accept, job.external)
-    write_csv(audit_cohort(manifest, inspected, lesions_or_scans, splits, rules), job.audit)
+    write_csv(audit_cohort(manifest, inspected, lesions_or_scans, splits, rules, on_reading), job.audit)
 
 
 def audit_cohort(
@@ -56,6 +45,7 @@ def audit_cohort(
     lesions_or_scans: pd.DataFrame,
     splits: pd.DataFrame,
     rules: AuditRules,
+    on_reading: Iterable[Finding] = (),
 ) -> pd.DataFrame:
     """A row per finding, the gravest first."""
     labelled = manifest[manifest.label.notna()]
@@ -67,60 +57,47 @@ def audit_cohort(
         *_class_sizes(
             splits.merge(labelled[["sample_id", "label"]]), ["test"] if rules.external else ["train", "test"]
         ),
+        *rules.study.findings(labelled, inspected, splits),
         *_shortcuts(labelled, inspected, splits, rules),
     ]
-    findings = sorted(
-        (found for found in findings if found.number or found.kind == "one_class"),
-        key=lambda found: [STOP, WARNING, NOTE].index(found.severity),
-    )
+    findings = sorted([*on_reading, *findings], key=lambda found: [STOP, WARNING, NOTE].index(found.severity))
     return pd.DataFrame(findings, columns=list(Finding._fields)).rename(columns={"number": "count"})
 
 
-def _about(kind: str, severity: str, names: pd.Series, summary: str) -> Finding:
-    distinct = sorted(set(names))
-    sentence = summary.format(f"{len(distinct):,}")
-    return Finding(kind, severity, len(distinct), f"{sentence} {some(distinct, NAMED)}", sentence)
-
-
 def _leaks(samples: pd.DataFrame, inspected: pd.DataFrame, splits: pd.DataFrame, strict: bool) -> Iterator[Finding]:
-    severity = NOTE if strict else WARNING
+    def outcome(under_strict: str) -> str:
+        return under_strict if strict else "The published protocol keeps them."
+
+    together = outcome("They never lie on both sides of a split.")
     if splits.fold.max() == 0:
-        outcome = "Their training samples were left out." if strict else "The published protocol keeps them."
         sides = samples.groupby("patient_id").split.transform("nunique")
-        yield _about(
-            "patient_overlap",
-            WARNING,
-            samples.patient_id[sides > 1],
-            f"Patients on both sides of the given split: {{}}. {outcome}",
-        )
-    twins = shared_pixels(samples, inspected)
-    outcome = "They never lie on both sides of a split." if strict else "The published protocol keeps them."
-    yield _about(
-        "duplicate_pixels",
-        WARNING,
-        twins.patient_id,
-        f"Patients who share identical pixels with another: {{}}. {outcome}",
-    )
-    outcome = "They were left out." if strict else "The published protocol keeps them."
-    yield _about(
-        "conflicting_labels",
-        severity,
-        twins.sample_id[twins.conflict],
-        f"Samples with another patient's pixels and the opposite label: {{}}. {outcome}",
-    )
-    own = samples.merge(inspected.loc[inspected.pixel_hash != "", ["sample_id", "pixel_hash"]])
-    labels = own.groupby(["patient_id", "pixel_hash"]).label.transform("nunique")
-    yield _about(
-        "conflicting_labels",
-        WARNING,
-        own.sample_id[labels > 1],
-        "Copies of one patient's image with different labels: {}. They are kept.",
+        text = f"Patients on both sides of the given split: {{}}. {outcome('Their training samples were left out.')}"
+        yield from about("patient_overlap", WARNING, samples.patient_id[sides > 1], text)
+    text = f"IDs that may be one patient's, spelt in two ways: {{}}. {together}"
+    yield from about("id_spelling", WARNING, respelt(samples.patient_id).patient_id, text)
+    files = pictures(inspected)
+    twins = shared_pictures(samples, files)
+    text = f"Patients who share an image or scan with another, identical or saved again: {{}}. {together}"
+    yield from about("duplicate_pixels", WARNING, twins.patient_id, text)
+    text = f"Samples with another patient's pixels and the opposite label: {{}}. {outcome('They were left out.')}"
+    yield from about("conflicting_labels", NOTE if strict else WARNING, twins.sample_id[twins.conflict], text)
+    own = samples.merge(files[["sample_id", "picture"]])
+    labels = own.groupby(["patient_id", "picture"]).label.transform("nunique")
+    text = "Copies of one patient's image with different labels: {}. They are kept."
+    yield from about("conflicting_labels", WARNING, own.sample_id[labels > 1], text)
+    copies = "identical or re-saved images" if "signature" in inspected else "identical scans"
+    yield remark(
+        "checks",
+        NOTE,
+        f"The audit looked for patients on two sides, IDs spelt in two ways, {copies} under two patients, "
+        "and single columns that predict the label too well. It cannot see one person under two unrelated IDs.",
+        number=0,
     )
 
 
 def _left_out(splits: pd.DataFrame, lesions_or_scans: pd.DataFrame) -> Iterator[Finding]:
     for reason, rows in splits[splits.reason != ""].groupby("reason"):
-        yield _about(
+        yield from about(
             "excluded",
             WARNING if "download" in str(reason) else NOTE,
             rows.sample_id,
@@ -128,11 +105,13 @@ def _left_out(splits: pd.DataFrame, lesions_or_scans: pd.DataFrame) -> Iterator[
         )
     if "scan_id" in lesions_or_scans:
         for reason, rows in lesions_or_scans[lesions_or_scans.reason != ""].groupby("reason"):
-            yield _about("scan_set_aside", WARNING, rows.scan_id, f"Scans set aside ({reason}): {{}}.")
+            yield from about("scan_set_aside", WARNING, rows.scan_id, f"Scans set aside ({reason}): {{}}.")
     for note, rows in lesions_or_scans[lesions_or_scans.note != ""].groupby("note"):
         background = "background" in str(note)
         kind = "box_on_background" if background else "annotation"
-        yield _about(kind, WARNING if background else NOTE, rows.sample_id, f"Samples where this holds ({note}): {{}}.")
+        yield from about(
+            kind, WARNING if background else NOTE, rows.sample_id, f"Samples where this holds ({note}): {{}}."
+        )
 
 
 def _class_sizes(samples: pd.DataFrame, sides: list[str]) -> Iterator[Finding]:
@@ -145,10 +124,10 @@ def _class_sizes(samples: pd.DataFrame, sides: list[str]) -> Iterator[Finding]:
                 f"The {split} split has no {word} sample, so it holds one class at most. "
                 "Add patients or change the split."
             )
-            yield Finding("one_class", STOP, 0, text, text)
+            yield remark("one_class", STOP, text, 0)
         elif count < ENOUGH_PATIENTS:
             text = f"The {split} split has too few {word} patients to judge a model by: {count}."
-            yield Finding("few_positives", WARNING, count, text, text)
+            yield remark("few_positives", WARNING, text, count)
 
 
 def _candidates(samples: pd.DataFrame, inspected: pd.DataFrame, study: Study[Any]) -> tuple[pd.DataFrame, set[str]]:
@@ -188,5 +167,4 @@ def _shortcuts(
             )
         else:
             severity, advice = WARNING, "This all but gives the label away, and models read it."
-        text = f"{shortcut}. {advice}"
-        yield Finding("shortcut", severity, shortcut.size, text, text)
+        yield remark("shortcut", severity, f"{shortcut}. {advice}", shortcut.size)

@@ -4,6 +4,9 @@ import logging
 from pathlib import Path
 from pkgutil import resolve_name
 
+import pandas as pd
+
+from oncobench.cohorts.findings import Finding
 from oncobench.cohorts.jobs import IndexDataset
 from oncobench.cohorts.sources.common import Index
 from oncobench.config.registry import SOURCES
@@ -25,5 +28,6 @@ def index_dataset(job: IndexDataset, trace: Trace) -> None:
         if len(missing):
             logging.warning("%d images are not in the download: %s", len(missing), some(missing, len(missing)))
     trace.listed(index.searched)
+    write_csv(pd.DataFrame(index.findings, columns=list(Finding._fields)), job.findings)
     write_csv(index.samples, job.samples)
     write_csv(index.lesions_or_scans, job.lesions_or_scans)

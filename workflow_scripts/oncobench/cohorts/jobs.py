@@ -57,7 +57,7 @@ class WritePhantoms(Job):
 class IndexDataset(Job):
     """Lists a dataset's samples, whatever the protocol."""
 
-    stage = Stage("", 1, ("pandas",), "images", Needs(minutes=120))
+    stage = Stage("", 2, ("pandas", "idc-index-data"), "images", Needs(minutes=120))
     source: str
     path: str
     options: dict[str, object]
@@ -65,6 +65,7 @@ class IndexDataset(Job):
 
     samples = Output("stores/{job}/samples.csv")
     lesions_or_scans = Output("stores/{job}/lesions_or_scans.csv")
+    findings = Output("stores/{job}/findings.csv")
 
     def run(self, trace: Trace) -> None:
         from oncobench.cohorts.index import index_dataset
@@ -123,7 +124,7 @@ class GatherShards(Job):
 class DrawSheet(Job):
     """Shows what the models will be given."""
 
-    stage = Stage("preprocess", 1, environment="images")
+    stage = Stage("preprocess", 2, environment="images")
     manifest: Path
     store: Store
 
@@ -148,7 +149,7 @@ class SplitRules:
 class SplitPatients(Job):
     """Divides the patients into training, validation and test."""
 
-    stage = Stage("split", 1, local=True)
+    stage = Stage("split", 2, local=True)
     manifest: Path
     inspected: Path
     task: str
@@ -166,10 +167,11 @@ class SplitPatients(Job):
 class AuditCohort(Job):
     """Looks for leaks, shortcuts and weak evidence."""
 
-    stage = Stage("audit", 1, ("pandas", "scipy"), local=True)
+    stage = Stage("audit", 2, ("pandas", "scipy"), local=True)
     manifest: Path
     store: Store
     splits: Path
+    on_reading: Path
     study: str
     task: str
     protocol: str
@@ -207,7 +209,7 @@ class ApproveCohort(Job):
 class CheckOverlap(Job):
     """Before one cohort's model is scored on another. Each list holds the scored cohort's file, then the lender's."""
 
-    stage = Stage("", 1, local=True)
+    stage = Stage("", 2, local=True)
     blinded: list[Path]
     inspected: list[Path]
 

@@ -58,7 +58,7 @@ class CohortPlan(Generic[Keys]):
         )
         self.store = jobs.Store(gathered.inspected, gathered.lesions_or_scans)
         study.plan_sheet(self)
-        self.splits, self.audit, self.blinded = self._split_and_audit()
+        self.splits, self.audit, self.blinded = self._split_and_audit(index)
 
     def at(self, *names: str, needs: Needs | None = None, conda: str = "") -> Place:
         """The place of a job whose name is made of these folders."""
@@ -86,7 +86,7 @@ class CohortPlan(Generic[Keys]):
             self.add(jobs.DownloadDataset(at, cohort.source, origin, cohort.download, options))
         return self.add(jobs.IndexDataset(at, cohort.source, str(generated or origin), options, generated))
 
-    def _split_and_audit(self) -> tuple[Path, Path, Path]:
+    def _split_and_audit(self, index: jobs.IndexDataset) -> tuple[Path, Path, Path]:
         cohort, at = self.cohort, self.at(self.cohort.name)
         rules = jobs.SplitRules(
             protocol=cohort.protocol,
@@ -100,6 +100,7 @@ class CohortPlan(Generic[Keys]):
             self.manifest,
             self.store,
             splits,
+            index.findings,
             study=cohort.study,
             task=cohort.task,
             protocol=cohort.protocol,

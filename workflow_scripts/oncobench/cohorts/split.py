@@ -7,8 +7,10 @@ import pandas as pd
 
 from oncobench.cohorts.draws import draw_folds, draw_published_validation, draw_split
 from oncobench.cohorts.jobs import SplitPatients, SplitRules
+from oncobench.cohorts.twins import pictures, shared_pictures, split_groups
 from oncobench.errors import InputError
 from oncobench.storage.files import set_aside
+from oncobench.storage.identifiers import plain_spelling
 from oncobench.storage.tables import FORMAT, read_csv, write_csv
 from oncobench.storage.user_table import read_table
 from oncobench.tasks.base import task_named
@@ -36,11 +38,12 @@ def write_splits(job: SplitPatients, trace: Trace) -> None:
 def read_earlier(path: Path, manifest: pd.DataFrame, folds: int) -> pd.DataFrame:
     """Each sample's side (rows) in each fold (columns) of a `splits.csv`. A new sample follows its patient."""
     table = read_table(path, ["sample_id", "patient_id", "fold", "split"])
+    manifest = manifest.assign(patient_id=plain_spelling(manifest.patient_id))
     table.refuse(table.numbers("format") > FORMAT, "format", "is from a later release. Upgrade oncobench")
     rows = pd.DataFrame(
         {
             "sample_id": table.filled("sample_id"),
-            "patient_id": table.filled("patient_id"),
+            "patient_id": plain_spelling(table.identifiers("patient_id")),
             "fold": table.numbers("fold"),
             "split": table.choice("split", {name: name for name in [*RANK, "excluded"]}),
         }
@@ -71,9 +74,6 @@ def make_splits(
     samples["reason"] = manifest.excluded.where(
         manifest.excluded != "", manifest.sample_id.map(unusable).astype("str").fillna("")
     )
-    twins = shared_pixels(samples[samples.reason == ""], inspected)
-    if rules.protocol == "strict":
-        samples["group"] = _merge_patients(samples.patient_id, twins)
     if rules.external:
         samples["split"] = "test"
     elif rules.folds > 1:
@@ -81,6 +81,8 @@ def make_splits(
     elif earlier is None:
         _require_effect(samples.split, rules)
     if rules.protocol == "strict":
+        twins = shared_pictures(samples[samples.reason == ""], pictures(inspected))
+        samples["group"] = split_groups(samples.patient_id, twins)
         samples.loc[_leaks(samples, samples.split), "reason"] = LEAK
         samples.loc[samples.sample_id.isin(twins.sample_id[twins.conflict]), "reason"] = CONFLICT
     folds = []
@@ -128,21 +130,3 @@ def _complete(samples: pd.DataFrame, rules: SplitRules) -> list[pd.Series]:
         shares = rules.test_share * ("test" not in given), rules.validation_share * ("validation" not in given)
         draws = [draw_split(labels, *shares, rules.split_seed)]
     return [open_to_draw.group.map(sides).astype("str").combine_first(samples.split) for sides in draws]
-
-
-def shared_pixels(samples: pd.DataFrame, inspected: pd.DataFrame) -> pd.DataFrame:
-    """The samples whose pixels also occur under another patient, and whether their labels differ."""
-    hashes = inspected.loc[inspected.pixel_hash != "", ["sample_id", "pixel_hash"]]
-    table = samples[["sample_id", "patient_id", "label"]].merge(hashes)
-    distinct = table.groupby("pixel_hash")[["patient_id", "label"]].transform("nunique")
-    return table.assign(conflict=distinct.label > 1)[distinct.patient_id > 1]
-
-
-def _merge_patients(patients: pd.Series, twins: pd.DataFrame) -> pd.Series:
-    """Patients linked by any chain of shared pixels take the first of their IDs."""
-    twins = twins.assign(group=twins.patient_id)
-    while True:
-        lowest = twins.groupby("pixel_hash").group.transform("min").groupby(twins.patient_id).transform("min")
-        if (lowest == twins.group).all():
-            return patients.map(twins.groupby("patient_id").group.first()).astype("str").fillna(patients)
-        twins["group"] = lowest

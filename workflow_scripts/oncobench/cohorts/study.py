@@ -8,6 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Generic
 
+from oncobench.cohorts.findings import Finding
 from oncobench.cohorts.jobs import IndexDataset, InspectShard
 from oncobench.cohorts.plan import CohortPlan, Explained, Keys, PlannedRun
 from oncobench.config.keys import ModelSpec
@@ -121,6 +122,10 @@ class Study(ABC, Generic[Keys]):
     def audit_columns(self, samples: "pd.DataFrame", inspected: "pd.DataFrame") -> tuple["pd.DataFrame", set[str]]:
         """Facts about each sample's files that could be shortcuts, and those of them that models read."""
         return samples[[]], set()
+
+    def findings(self, samples: "pd.DataFrame", inspected: "pd.DataFrame", splits: "pd.DataFrame") -> Iterator[Finding]:
+        """What else the audit should say."""
+        yield from ()
 
     def subgroups(self, tested: "pd.DataFrame", lesions_or_scans: "pd.DataFrame") -> "pd.DataFrame":
         """Columns to score test samples by: of words for subgroups, and of truth values for single subsets."""

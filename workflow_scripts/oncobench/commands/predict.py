@@ -34,4 +34,10 @@ def predict(
         print(f"The earlier {output} is now {set_aside(output)}.")
     write_csv(table, output)
     unscored = len(table) - len(scores)
-    print(f"{output}: {len(scores)} scored" + (f", {unscored} not (see the column `reason`)." if unscored else "."))
+    doubted = int((table.doubt[scores.index] != "").sum())
+    print(
+        f"{output}: {len(scores)} scored"
+        + f", {doubted} of them with a doubt (see the column `doubt`)" * bool(doubted)
+        + f", {unscored} not (see the column `reason`)" * bool(unscored)
+        + "."
+    )

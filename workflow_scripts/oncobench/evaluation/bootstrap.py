@@ -1,5 +1,6 @@
 """Every metric for every resample of patients at once. Resample 0 is the test set itself."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ from oncobench.tasks.base import Estimates, Task
 from oncobench.tasks.roc import ratio
 
 CELLS_PER_BLOCK = 500_000  # keeps the working arrays in the processor's cache
+Z = 1.959964  # the normal distribution's 97.5th percentile
 
 
 class Resamples:
@@ -40,10 +42,23 @@ def over_seeds(runs: list[np.ndarray]) -> np.ndarray:
     return ratio(np.nansum(stacked, 0), (~np.isnan(stacked)).sum(0))
 
 
-def interval(estimates: np.ndarray) -> tuple[float, float]:
-    """The 95% percentile interval, over the resamples in which the metric is defined."""
+def interval(estimates: np.ndarray, trials: int = 0) -> tuple[float, float]:
+    """The 95% percentile interval, over the resamples in which the metric is defined.
+
+    Resampling cannot draw a mistake that the test set lacks. So where the interval of a share of `trials` patients has
+    no width, or reaches 0 or 1, it is widened to Wilson's. Any other interval without width is left undefined.
+    """
     defined = estimates[1:][~np.isnan(estimates[1:])]
     if np.isnan(estimates[0]) or not len(defined):
         return np.nan, np.nan
-    low, high = np.percentile(defined, [2.5, 97.5])
-    return float(low), float(high)
+    low, high = map(float, np.percentile(defined, [2.5, 97.5]))
+    if trials and (np.isclose(low, high) or np.isclose(low, 0) or np.isclose(high, 1)):
+        wider = _wilson(float(estimates[0]), trials)
+        return min(low, wider[0]), max(high, wider[1])
+    return (np.nan, np.nan) if np.isclose(low, high, atol=0) else (low, high)
+
+
+def _wilson(share: float, trials: int) -> tuple[float, float]:
+    pull = Z**2 / trials
+    reach = math.sqrt(pull * max(0, share * (1 - share)) + pull**2 / 4)
+    return max(0, (share + pull / 2 - reach) / (1 + pull)), min(1, (share + pull / 2 + reach) / (1 + pull))

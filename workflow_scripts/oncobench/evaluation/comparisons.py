@@ -37,16 +37,26 @@ def compare_models(runs: dict[str, list[pd.DataFrame]], resamples: Resamples) ->
             difference = ours[metric] - theirs[metric]
             if not np.isnan(difference[0]):
                 rows.append(
-                    (metric, model, other, difference[0], *interval(difference), _p_value(difference), len(shared))
+                    (
+                        metric,
+                        model,
+                        other,
+                        difference[0],
+                        *interval(difference),
+                        _p_value(difference, len(resamples.patients)),
+                        len(shared),
+                    )
                 )
     table = pd.DataFrame(rows, columns=COLUMNS)
     return table.assign(p_holm=table.groupby("metric").p.transform(holm))
 
 
-def _p_value(difference: np.ndarray) -> float:
+def _p_value(difference: np.ndarray, patients: int) -> float:
     """From the bootstrap's standard error: counting resamples cannot reach the p that many pairs need."""
     error = float(np.nanstd(difference[1:]))
-    return math.erfc(abs(difference[0]) / error / math.sqrt(2)) if error else float(difference[0] == 0)
+    if error < 1e-12:  # the same in every resample; a sign test on all patients gives the least that p could be
+        return 2.0 ** (1 - patients) if difference[0] else 1.0
+    return math.erfc(abs(difference[0]) / error / math.sqrt(2))
 
 
 def holm(p_values: pd.Series) -> pd.Series:

@@ -42,7 +42,7 @@ class RunTables:
 class ComputeMetrics(Job):
     """One cohort's metrics, intervals and comparisons."""
 
-    stage = Stage("metrics", 1, ("numpy",), needs=Needs(4000, 120))
+    stage = Stage("metrics", 2, ("numpy",), needs=Needs(4000, 120))
     manifest: Path
     splits: Path
     lesions_or_scans: Path

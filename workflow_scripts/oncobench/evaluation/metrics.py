@@ -29,15 +29,16 @@ def write_metrics(job: ComputeMetrics) -> None:
     runs = {model: [judge.load(tables, own) for tables in own] for model, own in seeds_of.items()}
     for model, own in seeds_of.items():
         results: dict[tuple[str, str], dict[int, np.ndarray]] = defaultdict(dict)
-        sizes = {}
+        sizes, trials = {}, {}
         for tables, run in zip(own, runs[model], strict=True):
             for subset, table, estimates in judge.score(run, tables):
                 sizes[subset] = len(table), int(judge.task.strata(table).sum())
+                trials[subset] = judge.trials(table)
                 for metric, values in estimates.items():
                     results[subset, metric][tables.seed] = values
         for (subset, metric), seeds in results.items():
             points = pd.Series({seed: values[0] for seed, values in seeds.items()})
-            bounds = interval(over_seeds(list(seeds.values())))
+            bounds = interval(over_seeds(list(seeds.values())), trials[subset].get(metric, 0))
             by_seed += [(model, seed, subset, metric, value) for seed, value in points.items()]
             summarised.append((model, subset, metric, points.mean(), points.std(), *bounds, *sizes[subset]))
     for path, table in (
@@ -70,6 +71,11 @@ class Judge:
             ours, *others = (_top_patches(seed, run) for seed in sorted(all_seeds, key=lambda seed: seed is not tables))
             run["seed_agreement"] = over_seeds([box_iou(ours, theirs) for theirs in others])
         return run
+
+    def trials(self, table: pd.DataFrame) -> dict[str, int]:
+        """How many patients each share rests on."""
+        pointed = table.patient_id[table.pointing.notna()].nunique() if "pointing" in table else 0
+        return self.task.trials(table) | {"pointing": pointed}
 
     def score(self, run: pd.DataFrame, tables: RunTables) -> Iterator[tuple[str, pd.DataFrame, Estimates]]:
         """Each subset with its rows and estimates."""

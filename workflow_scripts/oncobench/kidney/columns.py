@@ -1,13 +1,13 @@
 """Clinical and genomic columns as numbers, by rules fitted on training patients."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
+from oncobench.storage.files import Json
+
 RAREST_LEVEL = 3  # patients; a rarer value teaches nothing, and could identify someone
 PUBLISHED_BLANK = -1
-Coding = dict[str, dict[str, Any]]
+Coding = dict[str, Json]
 
 
 def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
@@ -15,7 +15,7 @@ def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
     coding: Coding = {}
     for name, values in columns.items():
         numeric, counts = pd.api.types.is_numeric_dtype(values), values.value_counts()
-        rule: dict[str, Any] = {"numeric": numeric}
+        rule: Json = {"numeric": numeric}
         if numeric and raw:
             rule |= {"centre": 0.0, "scale": 1.0, "blank": PUBLISHED_BLANK}
         elif numeric and len(counts) != 3:
@@ -27,6 +27,10 @@ def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
         else:
             # Three codes, such as MX, M0 and M1, need not be in any order.
             rule["levels"] = sorted(counts.index[counts >= RAREST_LEVEL].tolist())
+        if "levels" not in rule and len(counts):
+            # New patients are doubted beyond this.
+            reach = (values.max() - values.min()) / 2
+            rule["usual"] = [float(values.min() - reach), float(values.max() + reach)]
         rule["flag_blank"] = bool(values.isna().any()) and not raw
         coding[str(name)] = rule
     return coding

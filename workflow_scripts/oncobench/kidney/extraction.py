@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from tqdm import tqdm
 
 from oncobench.imaging.slide import Slide
@@ -22,7 +21,6 @@ if TYPE_CHECKING:
     from oncobench.features.encoders import PictureEncoder, VolumeEncoder
 
 TILES_PER_BATCH = {"cpu": 8, "cuda": 256}
-NO_TILES = "no tile is mostly tissue"
 
 
 class ScanEncoder:
@@ -49,7 +47,7 @@ class ScanEncoder:
         return PictureEncoder(name, self.weights.get(SLIDE, ""), pick_device(self.device), stride)
 
     def __call__(self, scan: Scan, kind: str) -> np.ndarray:
-        """Empty for a slide without tiles."""
+        """One vector, for a scan that inspection found usable."""
         if kind == VOLUME:
             return self._volumes(upright_voxels(open_volume(scan.path)[0]))
         slide, microns, most = (
@@ -58,8 +56,6 @@ class ScanEncoder:
             self.extraction.max_tiles,
         )
         corners = slide.tile_corners(microns)
-        if not len(corners):
-            return np.empty(0, np.float32)
         if 0 < most < len(corners):
             corners = corners[np.linspace(0, len(corners) - 1, most).astype(int)]
         batch = TILES_PER_BATCH[self._slides.device.type]
@@ -70,8 +66,8 @@ class ScanEncoder:
 
 def extract_vectors(job: ExtractVectors, trace: Trace) -> None:
     """A scan is known by the hash of its files, which inspection recorded."""
-    table = read_csv(job.inspected).query("shard == @job.shard").sort_values("scan_id")
-    usable, files = table[table.reason == ""], read_encoders(job.encoders)
+    usable = read_csv(job.inspected).query("shard == @job.shard and reason == ''").sort_values("scan_id")
+    files = read_encoders(job.encoders)
     weights = {kind: str(file.path) for kind, file in files.items()}
     encode = ScanEncoder(job.extraction, weights, job.at.device, trace.threads)
 
@@ -91,6 +87,4 @@ def extract_vectors(job: ExtractVectors, trace: Trace) -> None:
     found = list(map(vector_of, scans, usable.kind, usable.file_hash))
     with atomic(job.vectors) as scratch:
         np.save(scratch, np.concatenate([np.empty(0, np.float32), *found]))
-    lengths = pd.Series(map(len, found), usable.index, int).reindex(table.index, fill_value=0)
-    reasons = table.reason.mask((table.reason == "") & (lengths == 0), NO_TILES)
-    write_csv(table.assign(length=lengths, reason=reasons), job.scans)
+    write_csv(usable.assign(length=list(map(len, found))), job.scans)

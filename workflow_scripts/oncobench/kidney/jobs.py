@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from oncobench.training.predictions import Scorer, StoredModel
     from oncobench.training.runs import Lesson, Training
 
-SCAN_READERS = (*DECODERS, "simpleitk", "openslide-bin")
+SCAN_READERS = (*DECODERS, "simpleitk", "nibabel", "openslide-bin")
 SELECTION, RECONSTRUCTION = "selection", "reconstruction"
 
 
@@ -61,7 +61,8 @@ class Bags(Patients):
 class InspectScans(InspectShard):
     """Opens each scan of a shard once, before any encoder runs."""
 
-    stage = Stage("", 1, SCAN_READERS, "images", Needs(8000, 480))
+    stage = Stage("", 2, SCAN_READERS, "images", Needs(8000, 480))
+    tile_microns: float
 
     def run(self, trace: Trace) -> None:
         from oncobench.kidney.scans import inspect_shard
@@ -100,7 +101,7 @@ class PrepareEncoders(Job):
 class ExtractVectors(Job):
     """A vector for each usable scan of a shard."""
 
-    stage = Stage("features", 1, (*SCAN_READERS, "torch", "timm"), "torch")
+    stage = Stage("features", 2, (*SCAN_READERS, "torch", "timm"), "torch")
     inspected: Path
     encoders: Path
     extraction: Extraction
@@ -119,7 +120,7 @@ class ExtractVectors(Job):
 class SelectScans(Train):
     """Fits the coding of the columns and the choice of one scan per modality."""
 
-    stage = Stage("", 1, LEARNING, "torch")
+    stage = Stage("", 2, LEARNING, "torch")
     model_inputs: Bags
 
     selected = Output("{job}/selected.csv")

@@ -4,10 +4,28 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oncobench.errors import InputError, suggest
+from oncobench.errors import InputError, ModelError, suggest
 from oncobench.kidney.columns import Coding
 from oncobench.storage.user_table import column_key
+from oncobench.training.model import Context
 from oncobench.training.samples import Batch
+
+LEVEL = "\n"  # between a column and the place of one of its words, which may hold any other character
+
+
+def linear_terms(terms: list[str], context: Context) -> list[str]:
+    """The terms, with a column of words replaced by a test for each word: words have no order."""
+    coding: Coding = context["coding"]
+    if not context.get("words_are_unordered"):  # some stored models read a word as its place in the alphabet
+        return terms
+    expanded = []
+    for term in terms:
+        worded = [test for test in term.split("|") if "=" not in test and not coding[_column(test, coding)]["numeric"]]
+        if worded and "|" in term:
+            raise ModelError(f"in '{term}', {worded[0]} holds words, so it needs a test such as {worded[0]}=WORD.")
+        name = _column(term, coding) if worded else ""
+        expanded += [f"{name}{LEVEL}{place}" for place in range(len(coding[name]["levels"]))] if worded else [term]
+    return expanded
 
 
 def term_columns(batch: Batch, coding: Coding, terms: list[str]) -> Tensor:
@@ -15,14 +33,22 @@ def term_columns(batch: Batch, coding: Coding, terms: list[str]) -> Tensor:
     return torch.stack([_term_values(batch, coding, term) for term in terms], 1)
 
 
-def _term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
-    if "|" in term:
-        return term_columns(batch, coding, term.split("|")).amax(1)
-    name, _, value = term.partition("=")
-    if (name := column_key(name)) not in coding:
+def _column(written: str, coding: Coding) -> str:
+    if (name := column_key(written)) not in coding:
         raise InputError(
             f"A model reads the column '{name}', which is not a predictor of this cohort. {suggest(name, coding)}"
         )
+    return name
+
+
+def _term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
+    if LEVEL in term:
+        name, _, place = term.partition(LEVEL)
+        return (batch["columns.raw"][:, list(coding).index(name)] == int(place)).float()
+    if "|" in term:
+        return term_columns(batch, coding, term.split("|")).amax(1)
+    name, _, value = term.partition("=")
+    name = _column(name, coding)
     values = batch["columns.raw"][:, list(coding).index(name)]
     if not value:
         return values

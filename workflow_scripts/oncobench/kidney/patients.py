@@ -27,7 +27,7 @@ class Scans:
                 values[end - length : end] for end, length in zip(table.length.cumsum(), table.length, strict=True)
             ]
             tables.append(table.assign(vector=pd.Series(vectors, table.index, object)))
-        table = pd.concat(tables).query("reason == ''").sort_values("scan_id", ignore_index=True)
+        table = pd.concat(tables).sort_values("scan_id", ignore_index=True)
         return cls(table if normal_tissue else table[table.tissue != "normal"])
 
     def of(self, modality: str, samples: pd.Series) -> pd.DataFrame:

@@ -129,6 +129,7 @@ def plan_training(patients: Patients, lesson: Lesson) -> Training:
             raise ModelError("the training patients have neither a usable predictor nor a usable scan.")
         means, coding = training_means(sides["train"]), preparation.selection.context["coding"]
         context: Context = {"task": lesson.task, "widths": widths, "coding": coding, "means": means}
+        context["words_are_unordered"] = True
         sides = {split: preparation.fill(side, settings.get("fill", "none"), means) for split, side in sides.items()}
         model = network(settings, context)
         train, validation = (

@@ -21,6 +21,7 @@ from oncobench.workflow.keys import Trace
 
 VECTOR, VOLUME, SLIDE = "vector", "volume", "slide"
 VECTOR_SUFFIXES = (".npy", ".npz")
+TILE_FEATURES = (".pt", ".pth", ".h5", ".hdf5")
 COMPANIONS = ("", ".raw", ".zraw", ".img", ".hdr")  # of MIRAX, MetaImage and Analyze files
 PREVIEW = 96
 
@@ -65,13 +66,20 @@ def read_vector(path: Path) -> np.ndarray:
     return vector.ravel()
 
 
-def _inspect_raw(scan: Scan) -> tuple[Found, np.ndarray]:
+def _inspect_raw(scan: Scan, tile_microns: float) -> tuple[Found, np.ndarray]:
     """What is recorded about a scan, and a strip of three small pictures of it."""
     path = scan.path
+    if path.suffix.lower() in TILE_FEATURES:
+        raise InputError(
+            f"{path}: tile features in a PyTorch or HDF5 file are not read. "
+            "Average each slide's tiles, and save that vector as a .npy file."
+        )
     if path.suffix == ".svs" or slide_file(path):
         slide = Slide(path, scan.microns_per_pixel)
         if not slide.tissue.any():
             raise UnusableScanError(path, "no tissue found")
+        if not len(slide.tile_corners(tile_microns)):
+            raise UnusableScanError(path, "no tile is mostly tissue")
         mask = np.repeat(slide.tissue[..., None], 3, 2)
         return Found(SLIDE, _hash(slide.overview)), _strip(
             [slide.overview, 255 * mask, np.where(mask, slide.overview, 0)]
@@ -101,7 +109,7 @@ def inspect_shard(job: InspectScans, trace: Trace) -> None:
     reasons = table.get("reason", [""] * len(table))
     scans, folder = tqdm(scans_of(table), "scans", disable=None, leave=False), job.inspected.parent / "previews"
     found = [
-        Found(reason=reason) if reason else _inspect_once(scan, folder, trace)
+        Found(reason=reason) if reason else _inspect_once(scan, job.tile_microns, folder, trace)
         for scan, reason in zip(scans, reasons, strict=True)
     ]
     table = table.drop(columns="reason", errors="ignore").join(pd.DataFrame(found, columns=list(Found._fields)))
@@ -110,7 +118,7 @@ def inspect_shard(job: InspectScans, trace: Trace) -> None:
     write_csv(table, job.lesions_or_scans)
 
 
-def _inspect_once(scan: Scan, folder: Path, trace: Trace) -> Found:
+def _inspect_once(scan: Scan, tile_microns: float, folder: Path, trace: Trace) -> Found:
     content = fingerprint([trace.read(file) for file in scan_files(scan.path)], scan.microns_per_pixel)
     if scan.path.suffix in VECTOR_SUFFIXES:
         vector = read_vector(scan.path)
@@ -119,7 +127,7 @@ def _inspect_once(scan: Scan, folder: Path, trace: Trace) -> Found:
 
     def inspect() -> Found:
         try:
-            found, strip = _inspect_raw(scan)
+            found, strip = _inspect_raw(scan, tile_microns)
         except UnusableScanError as error:
             return Found(reason=error.reason)
         with atomic(preview) as scratch:

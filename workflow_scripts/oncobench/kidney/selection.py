@@ -12,6 +12,7 @@ from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, layers
 from oncobench.kidney.clusters import fit_clusters, nearest_cluster
 from oncobench.kidney.columns import as_numbers, encode, fit_coding
+from oncobench.kidney.doubts import FAR_BEYOND, FAR_VECTOR, remoteness
 from oncobench.kidney.patients import Scans
 from oncobench.storage.tables import predictors_of
 from oncobench.training.model import Context, Group, Model, Phase
@@ -93,6 +94,10 @@ class Network(Model):
             model.bags(position, scans.of(modality, rows.sample_id), len(rows))
             for position, modality in enumerate(shapes)
         ]
+        model.context["usual_remoteness"] = {
+            modality: float(np.percentile(remoteness(vectors.cpu().numpy()), 99))
+            for modality, (vectors, _) in zip(shapes, model.training_bags, strict=True)
+        }
         labels = torch.from_numpy(model.outcome_task.targets(rows)["label"])
         train = TensorSamples({"label": labels, "row": torch.arange(len(rows))}, device)
         return model, Data(train, train)
@@ -137,6 +142,16 @@ class Network(Model):
                     Phase(modality, self.scaled(count), [group], loss, BAGS_PER_STEP, draw, optimiser, validated=False)
                 )
         return phases
+
+    def unlike_training(self, scans: Scans) -> pd.DataFrame:
+        """The scans whose vectors are on another scale than the training patients'."""
+        found, recorded = [scans.table[:0]], self.context.get("usual_remoteness", {})
+        for (modality, shape), standardiser in zip(self.modalities.items(), self.standardisers, strict=True):
+            own = scans.table[(scans.table.modality == modality) & (scans.table.length == shape["width"])]
+            if len(own) and (recorded or not self.settings.raw):
+                usual = recorded[modality] * FAR_BEYOND if recorded else FAR_VECTOR
+                found.append(own[remoteness(standardiser(np.stack(own.vector)).numpy()) > usual])
+        return pd.concat(found)
 
     @torch.no_grad()
     def prepare(self, rows: pd.DataFrame, scans: Scans) -> tuple[Batch, pd.DataFrame]:

@@ -1,9 +1,11 @@
 """The multimodal study's part in the plan."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oncobench.cohorts.findings import Finding
 from oncobench.cohorts.jobs import IndexDataset
 from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
 from oncobench.cohorts.study import NewInputs, Presentation, Study, Table
@@ -53,11 +55,13 @@ class KidneyStudy(Study[KidneyCohort]):
     keys = KidneyCohort
 
     def store_name(self, cohort: KidneyCohort) -> str:
-        return "scans"
+        return f"scans-{cohort.extraction.tile_microns:g}um"
 
     def inspect(self, plan: Plan, index: IndexDataset, shard: int) -> jobs.InspectScans:
         at = plan.at(plan.store_name, f"shard{shard}")
-        return jobs.InspectScans(at, index.samples, index.lesions_or_scans, shard, plan.cohort.shards)
+        return jobs.InspectScans(
+            at, index.samples, index.lesions_or_scans, shard, plan.cohort.shards, plan.cohort.extraction.tile_microns
+        )
 
     def plan_sheet(self, plan: Plan) -> None:
         plan.add(jobs.DrawScanSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
@@ -109,7 +113,7 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def presentation(self, plan: Plan, runs: list[PlannedRun]) -> KidneyPresentation:
         cohort = plan.cohort
-        trains, reads = any(run.trained for run in runs), any(not run.entry.predictions for run in runs)
+        trains = any(run.trained for run in runs)
         methods = [f"Each modality's scans were {SELECTED[cohort.selection]}."] * bool(
             cohort.is_release or cohort.scans
         )
@@ -120,7 +124,7 @@ class KidneyStudy(Study[KidneyCohort]):
             positives="died",
             methods=tuple(methods) if trains else (),
             published_note=note if cohort.is_release else "",
-            scans=[shard.scans for shard in _vectors(plan)[1]] if reads else [plan.store.inspected],
+            scans=[plan.store.inspected],
             normal_tissue=cohort.normal_tissue,
             reconstruction_errors=sorted({path for run in runs for path in self._reconstruction_errors(plan, run)}),
         )
@@ -129,6 +133,12 @@ class KidneyStudy(Study[KidneyCohort]):
         from oncobench.kidney.tables import scan_columns
 
         return scan_columns(samples, inspected)
+
+    def findings(self, samples: "pd.DataFrame", inspected: "pd.DataFrame", splits: "pd.DataFrame") -> Iterator[Finding]:
+        from oncobench.kidney.tables import normal_slides, weak_predictors
+
+        yield from weak_predictors(samples, splits)
+        yield from normal_slides(inspected)
 
     def subgroups(self, tested: "pd.DataFrame", lesions_or_scans: "pd.DataFrame") -> "pd.DataFrame":
         from oncobench.kidney.tables import modality_subgroups

@@ -1,13 +1,16 @@
 """What the audit, the metrics and the report learn about a cohort's scans."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from oncobench.cohorts.findings import STOP, WARNING, Finding, about, remark
 from oncobench.cohorts.manifest import joined
 from oncobench.cohorts.study import Table
-from oncobench.storage.tables import read_csvs
+from oncobench.kidney.columns import RAREST_LEVEL
+from oncobench.storage.tables import predictors_of, read_csvs
 
 
 def scan_columns(samples: pd.DataFrame, inspected: pd.DataFrame) -> tuple[pd.DataFrame, set[str]]:
@@ -18,6 +21,32 @@ def scan_columns(samples: pd.DataFrame, inspected: pd.DataFrame) -> tuple[pd.Dat
         columns[f"{modality}_scan_count"] = samples.sample_id.map(rows.sample_id.value_counts()).fillna(0)
     columns["modalities"] = samples.sample_id.map(joined(scans, "modality")).astype("str")
     return columns, {f"{modality}_scan" for modality in scans.modality}
+
+
+def weak_predictors(samples: pd.DataFrame, splits: pd.DataFrame) -> Iterator[Finding]:
+    """The listed predictors that training could use in part or not at all."""
+    columns = predictors_of(samples[samples.sample_id.isin(splits.sample_id[splits.split == "train"])])
+    for name, values in columns.items() if len(columns) else ():
+        counts = values.value_counts()
+        rare = 0 if pd.api.types.is_numeric_dtype(values) else int(counts[counts < RAREST_LEVEL].sum())
+        ignored = f"{rare:,} of {counts.sum():,} training patients have a word that fewer than {RAREST_LEVEL} share"
+        if rare > counts.sum() / 2:
+            advice = "Models would ignore it. Recode it as numbers or a few categories, or drop it from `predictors`."
+            yield remark("predictor", STOP, f"{name}: {ignored}. {advice}", rare)
+        elif rare:
+            yield remark("predictor", WARNING, f"{name}: {ignored}. Models ignore those words.", rare)
+        elif values.nunique(dropna=False) < 2:
+            yield remark("predictor", WARNING, f"{name} is the same, or blank, for every training patient.")
+
+
+def normal_slides(inspected: pd.DataFrame) -> Iterator[Finding]:
+    """A slide of normal tissue says little about the tumour."""
+    slides = inspected[inspected.reason == ""]
+    normal = slides[slides.tissue == "normal"]
+    chosen = slides[(slides.chosen == 1) & slides.modality.isin(normal.modality)]
+    among = f" They are {normal.chosen.sum():,.0f} of the {len(chosen):,} chosen ones." if normal.chosen.any() else ""
+    text = f"Slides of normal tissue: {{}}.{among} They are used unless `normal_tissue` is false."
+    yield from about("normal_tissue", WARNING, normal.scan_id, text)
 
 
 def modality_subgroups(tested: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFrame:

@@ -39,7 +39,7 @@ class Images(ModelInputs):
 class PreprocessImages(InspectShard):
     """Crops one shard's images, and places their lesions."""
 
-    stage = Stage("", 1, DECODERS, "images", Needs(3000, 240))
+    stage = Stage("", 2, DECODERS, "images", Needs(3000, 240))
     size: tuple[int, int]
     strays: tuple[str, ...] = ()  # files that were merely found in a folder, and need not be images
 

@@ -9,10 +9,12 @@ import pandas as pd
 from oncobench.cohorts.jobs import Store
 from oncobench.cohorts.study import NewInputs
 from oncobench.errors import InputError
+from oncobench.mammography.appearance import UNLIKE, is_unlike
 from oncobench.mammography.explanations.evidence import Evidence
 from oncobench.mammography.explanations.explain import gather_evidence
 from oncobench.mammography.explanations.pictures import draw_case
 from oncobench.mammography.jobs import Images, PreprocessImages
+from oncobench.mammography.store import ImageStore
 from oncobench.mammography.trained import Trained
 from oncobench.storage.files import atomic, set_aside, tree
 from oncobench.storage.model_folder import read_description
@@ -67,7 +69,7 @@ class NewImages(NewSamples):
         if not evidence.scores.shape[1]:
             return ""
         with atomic(picture) as scratch:
-            draw_case(self._scorer.store[sample], evidence, row).save(scratch)
+            draw_case(self._scorer.store.shareable(sample), evidence, row).save(scratch)
         return str(picture)
 
 
@@ -83,13 +85,18 @@ def prepare_images(model: Path, given: NewInputs) -> NewImages:
     samples, lesions = given.scratch / "samples.csv", given.scratch / "lesions.csv"
     write_csv(pd.DataFrame({"sample_id": paths, "path": paths}), samples)
     write_csv(pd.DataFrame(columns=["sample_id"]), lesions)
-    height, width = read_description(model).details["image_size"]
+    details = read_description(model).details
+    height, width = details["image_size"]
     strays = tuple(set(paths) - set(map(str, given.paths)))
     job = PreprocessImages(Place(given.scratch, "shard0"), samples, lesions, 0, 1, (height, width), strays)
     run_here(job.outputs, [job])
     inspected = read_csv(job.inspected)
     write_csv(inspected, gathered := job.inspected.parents[1] / "inspected.csv")
     found = inspected.set_index("sample_id").loc[paths].reset_index()
+    images, usable = Images(Store(gathered, job.lesions_or_scans)), found.loc[found.excluded == "", ["sample_id"]]
+    if usual := details.get("usual_films"):
+        store = ImageStore(images.store)
+        unlike = [row for row, sample in usable.sample_id.items() if is_unlike(store[sample], usual)]
+        found.loc[unlike, "doubt"] = (UNLIKE + "; " + found.doubt[unlike]).str.removesuffix("; ")
     listed = pd.DataFrame({"path": paths, "doubt": found.doubt, "reason": found.excluded})
-    images = Images(Store(gathered, job.lesions_or_scans))
-    return NewImages(listed, found.loc[found.excluded == "", ["sample_id"]], images, given.pictures)
+    return NewImages(listed, usable, images, given.pictures)

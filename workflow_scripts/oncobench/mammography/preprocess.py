@@ -1,6 +1,6 @@
 """One shard of the image store: cropped images, and lesions placed on them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import cv2
@@ -17,11 +17,14 @@ from oncobench.imaging.mammogram import open_mammogram
 from oncobench.imaging.masks import read_mask
 from oncobench.mammography.jobs import PreprocessImages
 from oncobench.storage.files import Json, atomic, require_space
-from oncobench.storage.tables import BOX, LEXICON, read_csv, write_csv
+from oncobench.storage.tables import BOX, LEXICON, ORIGINAL_BOX, read_csv, write_csv
 from oncobench.workflow.keys import Trace
 
-COLUMNS = ["excluded", "pixel_hash", "stored_hash", "rows", "columns", "bits", "window", "manufacturer", *CROP, "doubt"]
-LESION_COLUMNS = ["sample_id", "label", *BOX, "mask", "outline", "note", *LEXICON]
+COLUMNS = [
+    *("excluded", "pixel_hash", "stored_hash", "rows", "columns", "bits", "window", "manufacturer"),
+    *(*CROP, "doubt", "signature"),
+]
+LESION_COLUMNS = ["sample_id", "label", *BOX, *ORIGINAL_BOX, "mask", "outline", "note", *LEXICON]
 MASK_ASPECT_TOLERANCE = 0.02
 
 
@@ -56,6 +59,7 @@ def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, Js
         *header,
         *breast.transform.crop,
         breast.doubt,
+        breast.signature,
     ]
     return breast.image, dict(zip(COLUMNS, values, strict=True))
 
@@ -104,7 +108,10 @@ def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path, tr
             # Mapped anew each time, so that the pages read do not pile up in memory.
             covered = cut(np.load(pixels, mmap_mode="r")[lesion["row"]], [lesion[edge] for edge in BOX])
             if not covered.any():
-                lesion |= dict.fromkeys(BOX) | {"outline": "", "note": "a box lies on background and is not used"}
+                lesion |= dict.fromkeys([*BOX, *ORIGINAL_BOX]) | {
+                    "outline": "",
+                    "note": "a box lies on background and is not used",
+                }
             elif np.count_nonzero(covered) < 0.25 * covered.size:
                 lesion["note"] = "a box lies mostly on background"
         placed.append(lesion)
@@ -117,7 +124,7 @@ def _from_box(lesion: Json, transform: Transform) -> Json:
     box = np.rint(transform.forward(inside))
     box[2:] = np.maximum(box[2:], box[:2] + 1)
     note = "" if (inside == given).all() else "a box was clipped to the image"
-    return dict(zip(BOX, clip_boxes(box, transform.size), strict=True)) | {"note": note}
+    return _edges(clip_boxes(box, transform.size), inside) | {"note": note}
 
 
 def _from_mask(lesion: Json, transform: Transform) -> Json:
@@ -139,4 +146,12 @@ def _from_mask(lesion: Json, transform: Transform) -> Json:
     stored = (coverage > coverage.max() // 2).view(np.uint8)
     x, y, width, height = cv2.boundingRect(stored)
     box = [x, y, x + width, y + height]
-    return dict(zip(BOX, box, strict=True)) | {"outline": pack_outline(cut(stored, box)), "note": note}
+    left, top, width, height = cv2.boundingRect(full)
+    return _edges(box, [left, top, left + width, top + height]) | {
+        "outline": pack_outline(cut(stored, box)),
+        "note": note,
+    }
+
+
+def _edges(stored: Iterable[float], original: Iterable[float]) -> Json:
+    return dict(zip([*BOX, *ORIGINAL_BOX], [*stored, *original], strict=True))

@@ -10,6 +10,8 @@ from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.samples import Mammograms
 from oncobench.training.samples import Batch, Data, collect
 
+LAST_RESORT = 1e4  # further than any other image's cell
+
 
 class PrototypeModel(MammographyModel):
     """Remembers where each prototype comes from, and what it looks like."""
@@ -36,6 +38,8 @@ class PrototypeModel(MammographyModel):
     def project(self, data: Data, distinct: bool) -> None:
         """Replace each prototype by its nearest allowed training cell. `distinct` gives each its own image."""
         distances = collect(data.train, lambda batch: {"distance": self.nearest(batch)["distance"]})["distance"].numpy()
+        assert isinstance(data.train, Mammograms)
+        distances[data.train.with_text] += LAST_RESORT
         rows = _assign(distances, distinct)
         # Keeping every image's vectors would take gigabytes, so the chosen images are run again.
         chosen, positions = np.unique(rows, return_inverse=True)
@@ -57,7 +61,8 @@ class PrototypeModel(MammographyModel):
         assert isinstance(data.train, Mammograms)
         boxes = patch_boxes(self.source_centres.cpu().numpy(), self.context["size"])
         patches = [cut(data.train.image(row), box) for row, box in zip(self.source_rows.tolist(), boxes, strict=True)]
-        self.pictures.copy_(torch.from_numpy(np.stack(patches)))
+        shown = ~data.train.with_text[self.source_rows.cpu().numpy()]
+        self.pictures.copy_(torch.from_numpy(np.stack(patches) * shown[:, None, None]))
 
 
 def _assign(distances: np.ndarray, distinct: bool) -> np.ndarray:

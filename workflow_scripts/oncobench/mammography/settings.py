@@ -9,6 +9,7 @@ from oncobench.config.registry import MODELS
 from oncobench.config.settings import ModelSettings, Values
 
 TINY = "tiny"
+BURNT_IN = "burnt-in text"  # how an image's doubt begins if the image may show a name
 Side = Annotated[int, Range(32, 4096)]
 
 

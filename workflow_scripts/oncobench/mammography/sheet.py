@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 from oncobench.cohorts.sheets import sample_numbers, save_sheet
 from oncobench.mammography.jobs import DrawContactSheet
 from oncobench.mammography.store import ImageStore
-from oncobench.storage.tables import BOX, read_csv, write_csv
+from oncobench.storage.tables import BOX, ORIGINAL_BOX, read_csv, write_csv
 
 TILE = 100, 200
 MOST_IMAGES = 400
@@ -32,11 +32,5 @@ def draw_contact_sheet(job: DrawContactSheet) -> None:
             )
         tiles.append((tile, str(numbers[sample]), doubts[sample]))
     save_sheet(tiles, job.sheet)
-    write_csv(_in_original_coordinates(store), job.lesions)
-
-
-def _in_original_coordinates(store: ImageStore) -> pd.DataFrame:
-    table = store.lesions.drop(columns="outline").astype(dict.fromkeys(BOX, float))
-    for sample, rows in store.boxed.groupby("sample_id").groups.items():
-        table.loc[rows, BOX] = store.transform(sample).inverse(store.boxed.loc[rows, BOX].to_numpy(float)).round()
-    return table
+    lesions = store.lesions.drop(columns=[*BOX, "outline"])
+    write_csv(lesions.rename(columns=dict(zip(ORIGINAL_BOX, BOX, strict=True))), job.lesions)

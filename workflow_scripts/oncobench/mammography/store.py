@@ -7,7 +7,10 @@ import pandas as pd
 
 from oncobench.cohorts.jobs import Store
 from oncobench.imaging.geometry import Transform
+from oncobench.mammography.settings import BURNT_IN
 from oncobench.storage.tables import BOX, read_csv
+
+HIDDEN_GREY = np.uint8(64)
 
 
 class ImageStore:
@@ -34,6 +37,15 @@ class ImageStore:
     def boxes(self, sample_id: str) -> np.ndarray:
         """The lesions' boxes in the crop."""
         return self.boxed.loc[self.boxed.sample_id == sample_id, BOX].to_numpy()
+
+    def shareable(self, sample_id: str) -> np.ndarray:
+        """The crop for a picture that others may see: its outline alone, if it may show a name."""
+        return np.sign(self[sample_id]) * HIDDEN_GREY if sample_id in self.with_text else self[sample_id]
+
+    @cached_property
+    def with_text(self) -> set[str]:
+        """The images that may show a name."""
+        return set(self.images.index[self.images.doubt.str.contains(BURNT_IN)])
 
     @cached_property
     def lesions(self) -> pd.DataFrame:

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from oncobench.cohorts.findings import NOTE, WARNING, Finding, about
 from oncobench.cohorts.jobs import IndexDataset, Store
 from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
 from oncobench.cohorts.study import Illustration, NewInputs, Presentation, Study
 from oncobench.config.keys import ModelSpec
 from oncobench.features.jobs import FetchWeights, Weights
 from oncobench.mammography import jobs
-from oncobench.mammography.settings import TINY, MammographyCohort, weights_of
+from oncobench.mammography.settings import BURNT_IN, TINY, MammographyCohort, weights_of
 from oncobench.workflow.job import Needs, UserFile
 
 if TYPE_CHECKING:
@@ -144,6 +145,15 @@ class MammographyStudy(Study[MammographyCohort]):
     def audit_columns(self, samples: "pd.DataFrame", inspected: "pd.DataFrame") -> tuple["pd.DataFrame", set[str]]:
         acquired = inspected.set_index("sample_id")[ACQUISITION].reindex(samples.sample_id)
         return acquired.set_axis(samples.index).add_prefix("image_"), set()
+
+    def findings(self, samples: "pd.DataFrame", inspected: "pd.DataFrame", splits: "pd.DataFrame") -> Iterator[Finding]:
+        doubts = inspected.set_index("sample_id").doubt.str.split("; ").explode()
+        for doubt, images in doubts[doubts != ""].groupby(doubts[doubts != ""]):
+            if str(doubt).startswith(BURNT_IN):
+                text = f"Images with {doubt}: {{}}. They are used, but no shared picture shows them."
+                yield from about("burnt_in_text", WARNING, images.index, text)
+            else:
+                yield from about("image", NOTE, images.index, f"Images to check on the contact sheet ({doubt}): {{}}.")
 
     def subgroups(self, tested: "pd.DataFrame", lesions_or_scans: "pd.DataFrame") -> "pd.DataFrame":
         columns = tested.filter(["density", "view", "lesion_type"])

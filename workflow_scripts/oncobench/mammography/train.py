@@ -10,13 +10,14 @@ from oncobench.features.backbone import TINY, speed_up_backbones
 from oncobench.features.device import memory_of, pick_device
 from oncobench.features.jobs import weights_path
 from oncobench.mammography.annotations import annotate
+from oncobench.mammography.appearance import MOST_FILMS, describe_films
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.encoder import FineTuned, Frozen
 from oncobench.mammography.jobs import Images
 from oncobench.mammography.maps import BACKBONE_FILE, MapStore, use_bfloat16
 from oncobench.mammography.samples import Mammograms
 from oncobench.mammography.store import ImageStore
-from oncobench.storage.files import fingerprint
+from oncobench.storage.files import Json, fingerprint
 from oncobench.training.model import Context
 from oncobench.training.networks import network_class
 from oncobench.training.runs import Lesson, Training
@@ -37,6 +38,7 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
     def build(fold: int) -> tuple[MammographyModel, Data]:
         training, validation = (rows[(rows.fold == fold) & (rows.split == split)] for split in ("train", "validation"))
         train = samples(training)
+        train.with_text = training.sample_id.isin(store.with_text).to_numpy()
         context: Context = {"size": store.size, "class_counts": np.bincount(train.labels, minlength=2).tolist()}
         context |= {"map": cached.shape} if cached else {"weights": weights}
         context["bfloat16"] = cached.in_bfloat16 if cached else use_bfloat16(settings["precision"], store.size, where)
@@ -51,9 +53,11 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
             fit_to_device(model, data, where)
         return model, data
 
-    seen = rows[["fold", "split", "label"]].assign(image=rows.sample_id.map(store.images.stored_hash))
+    seen = rows[["fold", "split", "label"]].assign(
+        image=rows.sample_id.map(store.images.stored_hash), with_text=rows.sample_id.isin(store.with_text)
+    )
     learnt_from = {
-        "images": fingerprint(seen.astype({"label": int}).to_csv(index=False)),
+        "images": fingerprint(seen.astype({"label": int}).to_csv(index=False), store.size),
         "backbone": cached.made_by if cached else weights and trace.read(weights),
     }
     if network.uses_lesions:
@@ -62,7 +66,9 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
         learnt_from["lesions"] = fingerprint(
             lesions.to_csv(index=False), training.filter(["normal"]).to_csv(index=False)
         )
-    details = {"image_size": store.size, "finetune": cached is None, "lesion_supervised": network.uses_lesions}
+    details: Json = {"image_size": store.size, "finetune": cached is None, "lesion_supervised": network.uses_lesions}
+    films = rows.sample_id[rows.split == "train"].unique()
+    details["usual_films"] = describe_films(map(store.__getitem__, films[:: 1 + len(films) // MOST_FILMS]))
     return Training(build, learnt_from, details, {BACKBONE_FILE: cached.backbone_file} if cached else {})
 
 

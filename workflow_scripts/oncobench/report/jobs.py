@@ -41,7 +41,7 @@ class Design:
 class DescribeCohort(Job):
     """Writes a cohort's part of the page, and its files in `figures/` and `tables/`."""
 
-    stage = Stage("", 1, ("matplotlib", "scikit-learn"), needs=Needs(4000, 60))
+    stage = Stage("", 2, ("matplotlib", "scikit-learn"), needs=Needs(4000, 60))
     design: Design
     presentation: Presentation
     manifest: Path
@@ -66,7 +66,7 @@ class DescribeCohort(Job):
 class WriteReport(Job):
     """Joins the sections."""
 
-    stage = Stage("report", 1, local=True)
+    stage = Stage("report", 2, local=True)
     sections: list[Path]
     config: Json
 

@@ -42,6 +42,10 @@ def summary(cohort: CohortResults) -> str:
     ):
         if len(names):
             sentences.append(f"It {verb} {some(names, 4)}.")
+    for model, runs in cohort.predictions.items():
+        if faults := list(filter(None, map(cohort.task.fault, runs))):
+            seeds = f" under {len(faults)} of {len(runs)} seeds" if len(faults) < len(runs) else ""
+            sentences.append(f"{model} {faults[0]}{seeds}.")
     if located := [row for model in cohort.models if (row := cohort.row(model, "iou1"))]:
         top = max(located, key=lambda row: row.mean)
         chance = cohort.row(top.model, "random_iou1").mean

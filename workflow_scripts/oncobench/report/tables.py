@@ -230,7 +230,8 @@ def _subgroups(cohort: CohortResults, subsets: list[str]) -> pd.DataFrame:
 def _comparisons(cohort: CohortResults) -> pd.DataFrame:
     def cell(row: Any) -> str:
         verdict = f"{row.model if row.difference > 0 else row.other} is better" if row.p_holm < LEVEL else UNDECIDED
-        return f"{verdict}\n{row.difference:+.3f} ({row.ci_low:+.3f} to {row.ci_high:+.3f}), p = {row.p_holm:.2g}"
+        bounds = "" if pd.isna(row.ci_low) else f" ({row.ci_low:+.3f} to {row.ci_high:+.3f})"
+        return f"{verdict}\n{row.difference:+.3f}{bounds}, p = {row.p_holm:.2g}"
 
     pairs: dict[str, dict[str, str]] = {}
     for row in cohort.comparisons.itertuples():

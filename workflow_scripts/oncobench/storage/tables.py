@@ -12,12 +12,25 @@ from oncobench.storage.files import atomic
 FORMAT = 1  # of splits.csv, predictions.csv and validation.csv, which carry it as a column
 LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]
 BOX = ["x0", "y0", "x1", "y1"]
+ORIGINAL_BOX = [f"original_{edge}" for edge in BOX]  # in the file's own pixels, where BOX is in the crop's
 PREDICTOR = "predictor:"
 TEXT_COLUMNS = {
     *LEXICON,
     *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline"),
     *("split", "reason", "excluded", "side", "view", "site", "density", "modality", "modalities"),
-    *("file_hash", "pixel_hash", "stored_hash", "manufacturer", "window", "doubt", "note", "kind", "detail", "summary"),
+    *(
+        "file_hash",
+        "signature",
+        "pixel_hash",
+        "stored_hash",
+        "manufacturer",
+        "window",
+        "doubt",
+        "note",
+        "kind",
+        "detail",
+        "summary",
+    ),
     *("cohort", "model", "other", "subset", "category", "tissue", "section", "preview"),
 }
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"

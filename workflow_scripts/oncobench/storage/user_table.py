@@ -2,28 +2,35 @@
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import NoReturn
 
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from oncobench.errors import InputError, some, suggest
+from oncobench.storage.identifiers import wrecked
 from oncobench.storage.tables import unquote
 
 MAX_BYTES = 500_000_000
 MAX_ROWS = 1_000_000
 HEADER_SEARCH_ROWS = 50
-NOT_GIVEN = {"", "na", "n/a", "#n/a", "nan", "null", "-", "--", "–", "—", "?", "[not available]"}
+DASHES = ["-", "--", "–", "—", "−"]
+SPREADSHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
+NOT_GIVEN = {"", "na", "n/a", "nan", "null", "?", "[not available]", *DASHES, *SPREADSHEET_ERRORS}
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what Excel writes as "CSV UTF-8", "Unicode text" and "CSV"
+INVISIBLE = "[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]"
 
 
 def column_key(name: str) -> str:
     """The form in which column names are compared: `Patient ID` is `patient_id`."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+    return re.sub(r"[\s_-]+", "_", re.sub(INVISIBLE, "", name).strip().lower())
 
 
 @dataclass
@@ -33,6 +40,7 @@ class UserTable:
     path: Path
     cells: pd.DataFrame
     decimal_comma: bool = False
+    headings: dict[str, str] = field(default_factory=dict)  # of renamed columns, as the file has them
 
     def __contains__(self, column: str) -> bool:
         return column in self.cells
@@ -43,9 +51,16 @@ class UserTable:
             row = rows.idxmax()
             others = f" ({rows.sum()} rows in all)" if rows.sum() > 1 else ""
             value = self.raw(column)[row]
-            raise InputError(f"{self.path}, row {row}: {column} '{value}' {problem}{others}.")
+            raise InputError(
+                f"{self.path}, row {row}: {self.headings.get(column, column)} '{value}' {problem}{others}."
+            )
+
+    def rename(self, heading: str, column: str) -> None:
+        """Read a column under another name. Messages keep its heading."""
+        self.cells, self.headings[column] = self.cells.rename(columns={heading: column}), heading
 
     def raw(self, column: str) -> pd.Series:
+        """Empty where the column is absent."""
         if column not in self.cells:
             return pd.Series("", self.cells.index, dtype="str")
         return self.cells[column]
@@ -56,29 +71,35 @@ class UserTable:
         return values.mask(values.str.lower().isin(NOT_GIVEN), "")
 
     def filled(self, column: str) -> pd.Series:
+        """A column that every row must have."""
         self.refuse(self.raw(column) == "", column, "is empty, but every row needs one")
         return self.raw(column)
 
     def identifiers(self, column: str) -> pd.Series:
-        """IDs that differ only in letter case could put one patient on both sides of a split."""
+        """IDs that are lost, or differ only in letter case, could put one patient on both sides of a split."""
         values = self.filled(column)
+        for problem, rows in wrecked(values).items():
+            self.refuse(rows, column, f"{problem}. Restore it, and keep the column as text")
         first = values.groupby(values.str.lower()).transform("first")
         self.refuse(values != first, column, "is spelt in another letter case in an earlier row")
         return values
 
     def choice(self, column: str, meanings: Mapping[str, object]) -> pd.Series:
+        """What each cell means. Any other word is refused."""
         words = self.text(column).str.lower().str.replace(r"^(\d+)[.,]0+$", r"\1", regex=True)
         known = ", ".join(word for word in meanings if word)
         self.refuse(~words.isin(list(meanings)), column, f"is not one of: {known}")
         return words.map(meanings)
 
     def looks_numeric(self, column: str) -> bool:
+        """Whether most of its cells do."""
         values = self.text(column)
         numeric = values[values != ""].str.fullmatch(r"[^\w]{0,2}\d[\d.,' ]*(?:[eE][+-]?\d+)?|\.\d+")
         return bool(numeric.empty or numeric.mean() > 0.5)
 
-    def numbers(self, column: str) -> pd.Series:
-        values = self.text(column).str.replace("−", "-")
+    def numbers(self, column: str, digits: pd.Series | None = None) -> pd.Series:
+        """NaN where nothing is given. `digits` stand in for cells that hold more than a number."""
+        values = (self.text(column) if digits is None else digits).str.replace("−", "-")
         if self.decimal_comma:
             values = self._with_decimal_points(values, column)
         numbers = pd.to_numeric(values, errors="coerce").astype(float)
@@ -124,13 +145,14 @@ def _text_rows(path: Path, content: bytes, required: Sequence[str]) -> tuple[lis
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
         return list(islice(reader, limit))
 
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    if not readings:
+        raise InputError(f"{path}: this is not a text file in a usual encoding. Save it as 'CSV UTF-8' or xlsx.")
+    text = str(min(readings, key=lambda reading: ENCODINGS.index(reading.encoding)))
     try:
-        text = content.decode("utf-8-sig")
         separator = max(",;\t|", key=lambda s: _find_header(parse(s, HEADER_SEARCH_ROWS), required)[0])
         # Strict parsing stops an unclosed quote from swallowing the rows below it.
         return parse(separator, MAX_ROWS + 1, strict=text.count('"') % 2 == 1), separator
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as 'CSV UTF-8' or xlsx.") from None
     except csv.Error as error:
         raise InputError(f"{path}: this is not a readable CSV file; check its quotes ({error}).") from None
 
@@ -140,7 +162,8 @@ def _sheet_rows(path: Path, content: bytes, required: Sequence[str]) -> list[lis
         sheets = pd.read_excel(io.BytesIO(content), None, header=None, dtype=str, na_filter=False, engine="openpyxl")
     except (ValueError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: this is not a readable xlsx workbook ({error}).") from None
-    rows = {name: sheet.to_numpy().tolist() for name, sheet in sheets.items()}
+    # Only a cell with an error comes back as missing.
+    rows = {name: sheet.fillna("#N/A").to_numpy().tolist() for name, sheet in sheets.items()}
     complete = [name for name in rows if _find_header(rows[name], required)[0] == len(required)]
     if len(complete) > 1:
         raise InputError(f"{path}: the sheets {some(complete)} could each be the table. Keep one.")
@@ -179,4 +202,6 @@ def _cells(path: Path, rows: list[list[str]], required: Sequence[str]) -> pd.Dat
 
 def _one_spelling(cells: pd.Series) -> pd.Series:
     """Text that looks the same is the same, except in file names, which must match the disk."""
-    return unquote(cells if cells.name in ("path", "mask", "sample_id") else cells.str.normalize("NFKC"))
+    if not re.fullmatch(r"(\w+_)?(path|mask|file)|sample_id", str(cells.name)):
+        cells = cells.str.normalize("NFKC").str.replace(INVISIBLE, "", regex=True).str.strip()
+    return unquote(cells)

@@ -93,6 +93,14 @@ class Task(ABC):
     def measures(self, run: pd.DataFrame) -> Callable[[np.ndarray], Estimates]:
         """A function from weights (samples x resamples) to every metric of these predictions."""
 
+    def trials(self, run: pd.DataFrame) -> dict[str, int]:
+        """For the metrics that are shares, how many patients each rests on."""
+        return {}
+
+    def fault(self, run: pd.DataFrame) -> str:
+        """What makes these predictions useless whatever they score, as it completes "The model ..."."""
+        return ""
+
     def at_operating_point(self, run: pd.DataFrame, validation: pd.DataFrame, specificity: float) -> pd.DataFrame:
         """Further metrics that are means over samples, as a column each."""
         return run[[]]

@@ -93,6 +93,7 @@ class Binary(Task):
             "f1": (2 * ill * flagged, ill + flagged),
             "sensitivity": (ill * flagged, ill),
             "specificity": ((1 - ill) * (1 - flagged), 1 - ill),
+            "positive_rate": (flagged, np.ones(len(ill))),
             "brier": ((probability - ill) ** 2, np.ones(len(ill))),
         }
         terms = np.array([term for pair in fractions.values() for term in pair], float)
@@ -104,6 +105,15 @@ class Binary(Task):
             return found | {"bacc": (found["sensitivity"] + found["specificity"]) / 2}
 
         return estimate
+
+    def trials(self, run: pd.DataFrame) -> dict[str, int]:
+        healthy, ill = (run.patient_id[run.label == label].nunique() for label in (0, 1))
+        counts = dict.fromkeys(["auc", "bacc"], min(healthy, ill))
+        counts |= dict.fromkeys(["sensitivity", "sensitivity_at_fixed", "f1", "average_precision"], ill)
+        return counts | dict.fromkeys(["specificity", "specificity_at_fixed"], healthy)
+
+    def fault(self, run: pd.DataFrame) -> str:
+        return "predicts one class for everyone" if run.prediction.nunique() == 1 < run.label.nunique() else ""
 
     def at_operating_point(self, run: pd.DataFrame, validation: pd.DataFrame, specificity: float) -> pd.DataFrame:
         healthy = validation[validation.label == 0]

@@ -45,7 +45,7 @@ class Learn(Job):
 class Train(Learn):
     """Trains one model and seed over all folds, into the folder `model`."""
 
-    stage = Stage("train", 1, LEARNING, "torch")
+    stage = Stage("train", 2, LEARNING, "torch")
 
     trained = Output("{job}/trained.json")  # stands for the folder, which Snakemake must never delete
     history = Output("{job}/history.csv")

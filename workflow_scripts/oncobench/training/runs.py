@@ -76,7 +76,7 @@ def naming_the_model(title: str) -> Iterator[None]:
 def train(job: Train, trace: Trace) -> None:
     """Keep, resume or train. A model or checkpoint with another key moves to `superseded/`."""
     training, folds = prepare_training(job, trace)
-    folder, key = model_folder(job.trained), trace.key(training.learnt_from, training.details)
+    folder, key = model_folder(job.trained), trace.key(training.learnt_from)
     if not trace.forced and _is_finished(folder, key):
         logging.info("The model in %s has the same key, and is kept.", folder)
     else:

@@ -20,6 +20,7 @@ COLUMNS = [
     "PatientID",
     "SeriesInstanceUID",
     "Modality",
+    "SeriesDescription",
     "license_short_name",
     "aws_bucket",
     "crdc_series_uuid",

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from pydicom import Dataset
 
+from oncobench.cohorts.findings import Finding
 from oncobench.errors import InputError
 from oncobench.imaging.dicom import read_header
 from oncobench.storage.user_table import UserTable
@@ -27,6 +28,7 @@ class Index:
     samples: pd.DataFrame
     lesions_or_scans: pd.DataFrame
     searched: list[Path] = field(default_factory=list)  # a change to any of these means reading again
+    findings: list[Finding] = field(default_factory=list)  # on how the tables were read
 
 
 def require_folder(path: Path, dataset: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from oncobench.cohorts.sources.common import SIDES, Index, audit_columns, categories, file_paths, given_split
+from oncobench.cohorts.sources.headings import adopt_headings
 from oncobench.errors import InputError
 from oncobench.storage.tables import BOX, LEXICON
 from oncobench.storage.user_table import UserTable, read_table
@@ -17,6 +18,7 @@ PER_IMAGE = ["path", "patient_id", "split", "exam_id", "side", "view", "site", "
 def read(path: Path) -> Index:
     """An image is malignant if any of its rows is."""
     table = read_table(path, ["path", "patient_id", "label"])
+    findings = adopt_headings(table, ["sample_id", *PER_IMAGE, *BOX, "mask", *LEXICON], ["label"])
     table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
     rows = pd.DataFrame(
         {
@@ -46,7 +48,7 @@ def read(path: Path) -> Index:
     )
     described = rows.x0.notna() | (rows[["mask", *LEXICON]] != "").any(axis=1)
     lesions = rows.loc[described, ["sample_id", "label", *BOX, "mask", *LEXICON]]
-    return Index(samples, lesions, [path, *map(Path, {*samples.path, *lesions["mask"]} - {""})])
+    return Index(samples, lesions, [path, *map(Path, {*samples.path, *lesions["mask"]} - {""})], findings)
 
 
 def _boxes(table: UserTable) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from oncobench.cohorts.download.idc import series_in
 from oncobench.cohorts.sources.common import (
     NOT_DOWNLOADED,
     Index,
@@ -22,6 +23,7 @@ SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with
 CHOICES = {"ct": "CT_patientfiles.csv", "mri": "MRI_patientfiles.csv", "wsi": "WSI_patientfiles.csv"}
 STAGE = "ajcc_path_tumor_stage"
 UNKNOWN, GRADE_NOT_ASSESSABLE = -1, 5
+FIRST_CPTAC_SLIDE = "-21"  # a tumour's, even where the release lacks the patient's other slides
 PATIENT = re.compile(r"TCGA-\w\w-\w{4}|C3[LN]-\d{5}")
 TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\w\w)")
 
@@ -90,8 +92,18 @@ def _listed_scans(files: list[Path], root: Path) -> pd.DataFrame:
     barcode = scans.name.str.extract(TCGA_SLIDE).where(scans.modality == "wsi")
     # The sample code says tumour or normal; the suffix says only how the section was cut.
     scans["tissue"] = barcode["sample"].str[0].map({"0": "tumour", "1": "normal"})
+    scans["tissue"] = scans.tissue.astype("str").fillna(_cptac_tissue(scans[scans.modality == "wsi"]))
     scans["section"] = barcode.section.map(lambda code: "diagnostic" if code == "DX" else "frozen", na_action="ignore")
     return scans.assign(scan_id=scans.modality + "/" + scans.pop("name"), chosen=scans.chosen.astype(int))
+
+
+def _cptac_tissue(slides: pd.DataFrame) -> pd.Series:
+    """The Imaging Data Commons says how many of a patient's slides are normal. Those are numbered last."""
+    series = series_in("cptac_ccrcc").query("Modality == 'SM'")
+    normal = series.SeriesDescription.str.contains("normal").groupby(series.PatientID).sum()
+    own = slides[slides.sample_id.isin(normal.index)].sort_values("name")
+    is_last = own.groupby("sample_id").cumcount(ascending=False) < own.sample_id.map(normal)
+    return (is_last & ~own.name.str.endswith(FIRST_CPTAC_SLIDE)).map({True: "normal", False: "tumour"})
 
 
 def _raw_scans(files: list[Path]) -> dict[str, str]:

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from oncobench.cohorts.findings import NOTE, Finding, remark
 from oncobench.cohorts.sources.common import Index, audit_columns, categories, file_paths, given_split
+from oncobench.cohorts.sources.headings import adopt_headings
+from oncobench.cohorts.sources.predictors import Reading, read_predictor
 from oncobench.errors import InputError
-from oncobench.storage.files import tree
 from oncobench.storage.tables import PREDICTOR
 from oncobench.storage.user_table import UserTable, column_key, read_table
 from oncobench.tasks.base import task_named
@@ -24,34 +26,41 @@ def read(path: Path, predictors: Sequence[str], scans: str, task: str, horizon_d
     if barred := reserved.intersection(names):
         raise InputError(f"{path}: '{min(barred)}' cannot be one of the predictors.")
     table = read_table(path, ["patient_id", *names])
-    samples = read_patients(table, {name: table.looks_numeric(name) for name in names})
-    samples = samples.assign(
+    findings = adopt_headings(table, ["split", "site"], {*reserved, *names})
+    readings = {name: read_predictor(table, name) for name in names}
+    samples = read_patients(table, readings).assign(
         **outcome.read_outcome(table, horizon_days),
         split=given_split(table),
         site=categories(table, "site"),
         **audit_columns(table, {*reserved, "site", *names}),
     )
+    findings += _how_read(readings)
     if not scans:
-        return Index(samples, pd.DataFrame(columns=SCAN_COLUMNS), [path])
-    listed = read_scans(path.parent / scans, samples.patient_id)
-    files = [file for scan in listed.path for file in tree(Path(scan))]
-    return Index(samples, listed, [path, path.parent / scans, *files])
+        return Index(samples, pd.DataFrame(columns=SCAN_COLUMNS), [path], findings)
+    listed, on_scans = read_scans(path.parent / scans, samples.patient_id)
+    return Index(samples, listed, [path, path.parent / scans, *map(Path, listed.path)], findings + on_scans)
 
 
-def read_patients(table: UserTable, numeric: dict[str, bool]) -> pd.DataFrame:
-    """IDs and predictors. `numeric` says of each predictor whether it holds numbers."""
+def _how_read(readings: dict[str, Reading]) -> list[Finding]:
+    ways: dict[str, list[str]] = {}
+    for name, reading in readings.items():
+        ways.setdefault(reading.how, []).append(name)
+    text = " ".join(f"Read as {how}: {', '.join(names)}." for how, names in ways.items())
+    return [remark("predictors", NOTE, text, len(readings))] if readings else []
+
+
+def read_patients(table: UserTable, predictors: dict[str, Reading]) -> pd.DataFrame:
+    """IDs and predictors."""
     patients = table.identifiers("patient_id")
     table.refuse(patients.duplicated(), "patient_id", "is listed twice")
-    columns = {
-        PREDICTOR + name: table.numbers(name) if is_number else categories(table, name).replace("", None)
-        for name, is_number in numeric.items()
-    }
+    columns = {PREDICTOR + name: reading.values for name, reading in predictors.items()}
     return pd.DataFrame({"sample_id": patients, "patient_id": patients, **columns})
 
 
-def read_scans(path: Path, patients: pd.Series) -> pd.DataFrame:
+def read_scans(path: Path, patients: pd.Series) -> tuple[pd.DataFrame, list[Finding]]:
     """A table of scans, each of which must belong to one of the patients."""
     table = read_table(path, ["patient_id", "modality", "path"])
+    findings = adopt_headings(table, ["microns_per_pixel", "tissue", "chosen"], ["patient_id", "modality", "path"])
     table.refuse(~table.filled("patient_id").isin(patients), "patient_id", "is not in the table of patients")
     table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
     modality = table.filled("modality").map(column_key)
@@ -71,4 +80,4 @@ def read_scans(path: Path, patients: pd.Series) -> pd.DataFrame:
         }
     )
     table.refuse(scans.scan_id.duplicated(), "path", "is listed twice")
-    return scans
+    return scans, findings

@@ -7,7 +7,7 @@ from torch import Tensor
 from oncobench.config.ranges import NonNegative, Positive
 from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, term_columns
+from oncobench.kidney.linear import LinearScore, linear_terms, term_columns
 from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
@@ -33,12 +33,12 @@ class Network(MultimodalModel):
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.modality = settings.modality and self.require_modality(settings.modality)
-        self.clinical = LinearScore(len(settings.columns) or self.widths[self.require_modality(CLINICAL)])
+        self.terms = linear_terms(settings.columns, context)
+        self.clinical = LinearScore(len(self.terms) or self.widths[self.require_modality(CLINICAL)])
         self.scan = LinearScore(self.widths.get(self.modality, 0))
 
     def columns(self, batch: Batch) -> Tensor:
-        terms = self.settings.columns
-        return term_columns(batch, self.context["coding"], terms) if terms else batch[CLINICAL]
+        return term_columns(batch, self.context["coding"], self.terms) if self.terms else batch[CLINICAL]
 
     def forward(self, batch: Batch) -> Tensor:
         logits: Tensor = self.clinical(self.columns(batch))

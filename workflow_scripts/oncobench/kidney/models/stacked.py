@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from oncobench.config.ranges import NonNegative, OneOrMore, TwoOrMore
 from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, term_columns
+from oncobench.kidney.linear import LinearScore, linear_terms, term_columns
 from oncobench.tasks.roc import auc
 from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
@@ -49,16 +49,17 @@ class Network(MultimodalModel):
             for name in self.widths
             for grid in ([COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES])
         ]
-        if settings.risk_factors:
+        self.terms = linear_terms(settings.risk_factors, context)
+        if self.terms:
             self.plan.append((RISK_FACTORS, RISK_RIDGES))
-        widths = self.widths | {RISK_FACTORS: len(settings.risk_factors)}
+        widths = self.widths | {RISK_FACTORS: len(self.terms)}
         self.learners = nn.ModuleList(LinearScore(widths[name]) for name, _ in self.plan)
         self.register_buffer("weights", torch.zeros(len(self.plan), dtype=torch.float64))
         self.register_buffer("bias", torch.zeros((), dtype=torch.float64))
 
     def inputs(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
         if name == RISK_FACTORS:
-            terms = term_columns(batch, self.context["coding"], self.settings.risk_factors)
+            terms = term_columns(batch, self.context["coding"], self.terms)
             return terms, batch[f"{CLINICAL}.present"]
         return batch[name if name == CLINICAL else f"{name}.mean"], batch[f"{name}.present"]
 

@@ -69,7 +69,9 @@ def _cases(manifest: pd.DataFrame, store: ImageStore, folds: list[Evidence]) -> 
     }
     return [
         Picture(
-            embedded(draw_case(store[samples[case]], places[case][0], places[case][1], store.boxes(samples[case]))),
+            embedded(
+                draw_case(store.shareable(samples[case]), places[case][0], places[case][1], store.boxes(samples[case]))
+            ),
             f"{title}: sample {numbers[samples[case]]}, {['benign', 'malignant'][labels[case]]}; "
             f"probability of malignancy {probability[case]:.2f}",
         )
@@ -93,7 +95,8 @@ def _describe(prototype: Any) -> str:
 def _neighbours(evidence: Evidence, store: ImageStore, prototype: int, count: int) -> Image.Image:
     boxes = patch_boxes(evidence.nearest_centres[prototype], store.size)
     return strip(
-        cut(store[sample], box) for sample, box in zip(evidence.nearest_samples[prototype][:count], boxes, strict=False)
+        cut(store.shareable(sample), box)
+        for sample, box in zip(evidence.nearest_samples[prototype][:count], boxes, strict=False)
     )
 
 

@@ -10,6 +10,7 @@ from tests.stages import KidneyCohort
 
 from benchmarks.common import timed
 from oncobench.config.loading import load_config
+from oncobench.imaging.copies import BITS, pack_signature
 from oncobench.mammography.study import ACQUISITION
 from oncobench.plan import Plan
 from oncobench.storage.tables import read_csv, write_csv
@@ -49,6 +50,7 @@ def mammography(folder):
     show("manifest", lambda: run("write_manifest"))
     # No image is opened: what that would find is made up.
     found = {"sample_id": numbers, "pixel_hash": numbers, "excluded": "", "doubt": "", **dict.fromkeys(ACQUISITION, 1)}
+    found["signature"] = [pack_signature(bits) for bits in rng.integers(2, size=(IMAGES, BITS), dtype=bool)]
     write_csv(pd.DataFrame(found), files.store.inspected)
     write_csv(pd.DataFrame(columns=["sample_id", "note"]), files.store.lesions_or_scans)
     show("split", lambda: run("split_patients"))

@@ -156,6 +156,11 @@ def test_the_mmist_release_and_the_raw_series_that_it_lists(server, real_data, t
     assert found[["sample_id", "modality", "path"]].values.tolist() == [
         [ct.PatientID, "ct", str(tmp_path / "mmist/any/folder")]
     ]
+    slide = {"Modality": "SM", "ContainerIdentifier": "C3L-00183-22", "SeriesDescription": "HE normal"}
+    write_dicom(tmp_path / "mmist/slide/1.dcm", np.eye(4, dtype="u1"), SeriesInstanceUID="1.2.3", **slide)
+    for raw_scans, tissue in ((False, "tumour"), (True, "normal")):
+        scans = mmist_ccrcc.read(tmp_path / "mmist", raw_scans).lesions_or_scans.set_index("scan_id")
+        assert scans.tissue["wsi/C3L-00183-22"] == tissue
 
 
 def test_vindr_explains_how_to_get_access(server, tmp_path):

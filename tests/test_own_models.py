@@ -112,15 +112,15 @@ def test_weights_of_another_architecture_are_refused(tmp_path, other, fault, str
 
 def test_a_models_code_is_all_that_it_imports_and_no_more(tmp_path, monkeypatch):
     files = {
-        "model.py": "import os, torch, yaml\nfrom kit.deep import layers\ndef later():\n    import loose.tool",
-        "kit/__init__.py": "",
-        "kit/deep/__init__.py": "",
-        "kit/deep/layers.py": "from .. import shared\nfrom .near import name",
-        "kit/deep/near.py": "import importlib\nimportlib.import_module('by_name')",
-        "kit/shared.py": "",
+        "model.py": "import os, torch, yaml\nfrom gear.deep import layers\ndef later():\n    import loose.tool",
+        "gear/__init__.py": "",
+        "gear/deep/__init__.py": "",
+        "gear/deep/layers.py": "from .. import shared\nfrom .near import name",
+        "gear/deep/near.py": "import importlib\nimportlib.import_module('by_name')",
+        "gear/shared.py": "",
         "loose/tool.py": "",
         "by_name.py": "",
-        "kit/plots.py": "",
+        "gear/plots.py": "",
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
@@ -128,7 +128,7 @@ def test_a_models_code_is_all_that_it_imports_and_no_more(tmp_path, monkeypatch)
     monkeypatch.syspath_prepend(tmp_path)
     found = code_files(tmp_path / "model.py", {"torch"})
     own = {str(file.relative_to(tmp_path)) for file in found if file.is_relative_to(tmp_path)}
-    assert own == files.keys() - {"kit/plots.py"}
+    assert own == files.keys() - {"gear/plots.py"}
     assert {file.parent.name for file in found if not file.is_relative_to(tmp_path)} == {"yaml"}
 
 

@@ -159,11 +159,12 @@ def test_mmist_counts_and_its_missing_stage_shortcut(real_data, tmp_path, protoc
     manifest, inspected, splits = map(read_csv, (cohort.manifest, cohort.store.inspected, cohort.splits))
     assert (sizes(splits), manifest.label[splits.split == "test"].sum()) == (expected, deaths)
     assert inspected.groupby("modality").sample_id.nunique().to_dict() == {"ct": 239, "mri": 52, "wsi": 618}
-    assert inspected[inspected.chosen == 1].tissue.value_counts()["normal"] == 181
+    normal = inspected[(inspected.chosen == 1) & (inspected.tissue == "normal")]
+    assert normal.sample_id.str[:2].value_counts().to_dict() == {"TC": 106, "C3": 74}
     assert inspected[inspected.sample_id.str.startswith("C3")].tissue.value_counts().to_dict()["normal"] == 218
     audit = read_csv(cohort.audit)
     assert audit.detail.str.startswith("ajcc_path_tumor_stage: 18 of the 18 patients with no value").any()
-    assert audit.summary.str.contains("They are 181 of the 618 chosen ones").any()
+    assert audit.summary.str.contains("They are 180 of the 618 chosen ones").any()
     assert "stop" not in set(audit.severity)
     for seed in range(5):
         shuffled = manifest.assign(label=np.random.default_rng(seed).permutation(manifest.label))

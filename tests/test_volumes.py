@@ -10,6 +10,7 @@ from oncobench.cohorts.phantoms.dicom import write_dicom
 from oncobench.errors import InputError, UnusableScanError
 from oncobench.features.encoders import PictureEncoder, VolumeEncoder
 from oncobench.features.medicalnet import MedicalNet
+from oncobench.kidney.settings import Extraction
 
 OBLIQUE = [1, 0, 0, 0, 0.8, 0.6]
 NORMAL = np.array([0, -0.6, 0.8])
@@ -122,6 +123,7 @@ def test_the_slide_encoder_equals_a_plain_truncated_resnet(tmp_path):
     standard = (torch.tensor(tiles) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
     with torch.no_grad():
         expected = torch.nn.Sequential(*list(net.children())[:7])(standard.permute(0, 3, 1, 2)).mean((0, 2, 3))
-    encoder = PictureEncoder("resnet50-truncated", str(tmp_path / "weights.safetensors"), torch.device("cpu"))
+    name, stride = Extraction().encoders()["slide"]
+    encoder = PictureEncoder(name, str(tmp_path / "weights.safetensors"), torch.device("cpu"), stride)
     encoder.backbone.in_bfloat16 = False
     assert encoder.encode_tiles([tiles[:3], tiles[3:]]) == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-3)

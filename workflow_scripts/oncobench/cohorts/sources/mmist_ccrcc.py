@@ -23,6 +23,7 @@ SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with
 CHOICES = {"ct": "CT_patientfiles.csv", "mri": "MRI_patientfiles.csv", "wsi": "WSI_patientfiles.csv"}
 STAGE = "ajcc_path_tumor_stage"
 UNKNOWN, GRADE_NOT_ASSESSABLE = -1, 5
+CPTAC_SERIES = {"HE tumor": "tumour", "HE normal": "normal"}
 FIRST_CPTAC_SLIDE = "-21"  # a tumour's, even where the release lacks the patient's other slides
 PATIENT = re.compile(r"TCGA-\w\w-\w{4}|C3[LN]-\d{5}")
 TCGA_SLIDE = re.compile(r"TCGA-\w\w-\w{4}-(?P<sample>\d\d)\w?-\w\w-(?P<section>\w\w)")
@@ -34,8 +35,9 @@ def read(path: Path, raw_scans: bool) -> Index:
     files = tree(path)
     samples, scans = read_release(files, path)
     if raw_scans:
-        found = _raw_scans(files)
+        found, tissue = _raw_scans(files)
         scans["path"] = [found.get(key, "") for key in scans.raw_key]
+        scans["tissue"] = scans.raw_key.map(tissue).astype("str").fillna(scans.tissue)
     scans["reason"] = (scans.path == "").map({True: NOT_DOWNLOADED, False: ""})
     return Index(samples, scans.drop(columns="raw_key").assign(released=int(not raw_scans)), files)
 
@@ -100,18 +102,23 @@ def _listed_scans(files: list[Path], root: Path) -> pd.DataFrame:
 def _cptac_tissue(slides: pd.DataFrame) -> pd.Series:
     """The Imaging Data Commons says how many of a patient's slides are normal. Those are numbered last."""
     series = series_in("cptac_ccrcc").query("Modality == 'SM'")
-    normal = series.SeriesDescription.str.contains("normal").groupby(series.PatientID).sum()
+    normal = series.SeriesDescription.map(CPTAC_SERIES).eq("normal").groupby(series.PatientID).sum()
     own = slides[slides.sample_id.isin(normal.index)].sort_values("name")
     is_last = own.groupby("sample_id").cumcount(ascending=False) < own.sample_id.map(normal)
     return (is_last & ~own.name.str.endswith(FIRST_CPTAC_SLIDE)).map({True: "normal", False: "tumour"})
 
 
-def _raw_scans(files: list[Path]) -> dict[str, str]:
+def _raw_scans(files: list[Path]) -> tuple[dict[str, str], dict[str, str]]:
+    """By `raw_key`: each scan's path, and the tissue of those slides whose header says it."""
+    tissue = {}
     found = {file.name.split(".")[0]: str(file) for file in files if file.suffix == ".svs"}
     one_per_folder = {file.parent: file for file in files if file.suffix.lower() in (".dcm", "") and file.is_file()}
     for file, header in dicom_headers(list(one_per_folder.values())):
         if header.get("Modality") == "SM":
-            found.setdefault(str(header.get("ContainerIdentifier")), str(file.parent))
+            name = str(header.get("ContainerIdentifier"))
+            found.setdefault(name, str(file.parent))
+            if described := CPTAC_SERIES.get(header.get("SeriesDescription", "")):
+                tissue[name] = described
         else:
             found[f"{header.get('PatientID')}/{header.SeriesInstanceUID[-5:]}"] = str(file.parent)
-    return found
+    return found, tissue

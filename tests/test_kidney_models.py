@@ -116,6 +116,19 @@ def test_mil_selects_the_telling_scan_of_test_patients(cohort):
     assert selected.scan_id.str.endswith("-0.npy").mean() > 0.9
 
 
+def test_where_no_training_patient_has_two_scans_the_first_is_taken(tmp_path):
+    table = pd.DataFrame({"patient_id": range(60), "label": [0, 0, 1] * 20, "split": ["train", "test"] * 30})
+    scans = [(patient, "ct", f"{patient}-{copy}.npy") for patient in range(60) for copy in range(1 + patient % 2)]
+    for seed, (_, _, name) in enumerate(scans):
+        np.save(tmp_path / name, np.random.default_rng(seed).normal(size=4))
+    pd.DataFrame(scans, columns=["patient_id", "modality", "path"]).to_csv(tmp_path / "scans.csv", index=False)
+    table.to_csv(tmp_path / "patients.csv", index=False)
+    cohort = KidneyCohort(tmp_path, tmp_path / "patients.csv", scans="scans.csv")
+    cohort.train("ct")
+    selected = read_csv(cohort.results / "test/selection/seed8/selected.csv")
+    assert selected.scan_id.str.endswith("-0.npy").tolist() == [True] * 60
+
+
 def test_reconstruction_beats_mean_filling_where_there_is_something_to_learn(cohort):
     cohort.make("explain", models=["early-mean-recon"])
     errors = read_csv(cohort.results / "test/reconstruction/seed8/errors.csv").set_index("modality")

@@ -143,6 +143,13 @@ class Network(Model):
                 )
         return phases
 
+    def finish(self, data: Data) -> None:
+        """A scorer that had nothing to learn from takes a patient's first scan, not one by its random weights."""
+        for (_, members), scorer in zip(self.training_bags, self.scorers, strict=False):
+            if members.shape[1] == 1:
+                for parameter in scorer.parameters():
+                    nn.init.zeros_(parameter)
+
     def unlike_training(self, scans: Scans) -> pd.DataFrame:
         """The scans whose vectors are on another scale than the training patients'."""
         found, recorded = [scans.table[:0]], self.context.get("usual_remoteness", {})

@@ -1,5 +1,7 @@
 """Running jobs: one at a time for Snakemake, or several in this process."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -20,6 +22,9 @@ def run_rule(snakemake: Any) -> None:
     # Snakemake limits the BLAS and OpenMP pools; these libraries keep pools of their own.
     for variable in ("OPENCV_FOR_THREADS_NUM", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"):
         os.environ[variable] = str(snakemake.threads)
+    # Searching torch's many objects for garbage, on import and on the way out, would cost each job most of a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     job = snakemake.params.job
     try:
         trace = Trace(job, snakemake.threads, is_forced(job, forced_names()))

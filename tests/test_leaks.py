@@ -104,6 +104,10 @@ def test_no_two_real_films_are_taken_for_copies(real_data, tmp_path, name):
     assert {"duplicate_pixels", "conflicting_labels", "id_spelling"}.isdisjoint(read_csv(cohort.audit).kind)
 
 
+def test_no_phantoms_lesion_is_taken_for_text(phantoms):
+    assert not phantoms.images.with_text
+
+
 def test_a_burnt_in_name_is_flagged_and_reaches_no_model_or_report(few_phantoms, tmp_path):
     def write_on_the_training_films(table):
         table = table.assign(split=np.where(table.index // 2 % 3 == 0, "test", "train"))

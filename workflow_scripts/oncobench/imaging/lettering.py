@@ -85,7 +85,8 @@ def _in_a_line(ink: np.ndarray, boxes: np.ndarray, on_breast: np.ndarray) -> boo
         & (np.abs(np.subtract.outer(middle, middle)) < 0.25 * taller)
         & (gaps < 2 * taller)
     )
-    return bool((beside @ strokes >= FEWEST_STROKES)[on_breast].any())
+    is_row = (beside.sum(1) > 1) | (width > 1.5 * height)  # a lone star of strokes is a spiculated mass
+    return bool(((beside @ strokes >= FEWEST_STROKES) & is_row)[on_breast].any())
 
 
 def _strokes(mark: np.ndarray) -> int:

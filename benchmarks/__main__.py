@@ -19,6 +19,7 @@ ROWS = [
     "slides",
     "kidney",
     "optimiser",
+    "scheduler",
     "bootstrap",
     "gpu",
 ]

@@ -31,6 +31,7 @@ CHECKS = {
     "slides": correlated(0.999, "vectors"),
     "kidney": within(0.05, "mean AUC"),
     "optimiser": within(1e-4, "outputs"),
+    "scheduler": within(0, "finished jobs"),
     "bootstrap": within(1e-9, "all resamples"),
     "gpu": within(0.02, "probabilities"),
 }

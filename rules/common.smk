@@ -4,7 +4,7 @@ from oncobench.config.loading import load_config
 from oncobench.errors import InputError
 from oncobench.plan import Plan
 from oncobench.workflow.job import STEPS
-from oncobench.workflow.rules import FORCED, forced_by, rules_of
+from oncobench.workflow.rules import FORCED, forced_by, rules_of, stop_submission_timers
 
 try:
     plan = Plan(load_config(config))
@@ -23,6 +23,7 @@ report: "../captions/workflow.rst"
 
 onstart:
     os.environ[FORCED] = json.dumps(forced_by(workflow.dag_settings))
+    stop_submission_timers(workflow)
 
 
 def flagged(stage, output):

@@ -104,3 +104,12 @@ def rules_of(jobs: Iterable[Job], workflow: Any) -> list[Rule]:
     for job in jobs:
         by_rule.setdefault(job.rule, []).append(job)
     return [Rule(own, workflow) for own in by_rule.values()]
+
+
+def stop_submission_timers(workflow: Any) -> None:
+    """Snakemake's limiter of submissions leaves a repeating timer behind for each finished job, and has no switch.
+
+    A local run has no submissions to limit. `make bench ROWS=scheduler` measures what the timers cost.
+    """
+    if workflow.local_exec:
+        workflow.scheduler.job_rate_limiter = None

@@ -95,9 +95,10 @@ def test_peak_memory_does_not_grow_with_the_cohort(tmp_path):
 
 from pathlib import Path
 from oncobench.mammography.jobs import PreprocessImages
+from oncobench.mammography.settings import Framing
 from oncobench.workflow.job import Place
 from oncobench.workflow.keys import Trace
-job = PreprocessImages(Place(Path("results"), "a"), Path("samples.csv"), Path("lesions.csv"), 0, 1, (512, 256))
+job = PreprocessImages(Place(Path("results"), "a"), Path("samples.csv"), Path("lesions.csv"), 0, 1, Framing((512, 256)))
 Trace(job, forced=True).bring_up_to_date()
 print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """

@@ -54,3 +54,6 @@ class Texts(Study):
 
     def model_inputs(self, plan, spec, seed):
         return Counts(plan.store.inspected)
+
+    def borrowed_inputs(self, plan, lender, spec):
+        return Counts(plan.store.inspected)

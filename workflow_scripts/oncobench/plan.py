@@ -69,7 +69,7 @@ class Plan:
             original.file,
             plan.blinded,
             plan.manifest,
-            plan.study.model_inputs(plan, entry.spec, seed),
+            plan.study.borrowed_inputs(plan, home.cohort, training.spec) if entry.trained_on else training.model_inputs,
             plan.cohort.study,
             _overlap_check(plan, home) if entry.trained_on else None,
         )

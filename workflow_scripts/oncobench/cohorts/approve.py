@@ -14,11 +14,11 @@ def approve(job: ApproveCohort) -> None:
         raise InputError(f"{job.path}: {' '.join(stops)} See {job.audit}.")
     samples, folds = read_csv(job.manifest), read_csv(job.splits)
     answers = [name for name in (*task_named(job.task).outcome, "normal") if name in samples]
-    predictors = [name for name in samples if name.startswith(PREDICTOR)]
+    known = [name for name in samples if name.startswith(PREDICTOR) or name in ("exam_id", "side")]
     table = (
         folds[folds.split != "excluded"]
         .drop(columns=["reason", "format"])
-        .merge(samples[["sample_id", *answers, *predictors]])
+        .merge(samples[["sample_id", *answers, *known]])
     )
     table[answers] = table[answers].mask(table.split == "test", axis=0)
     write_csv(table.sort_values(["fold", "sample_id"]), job.blinded)

@@ -190,7 +190,7 @@ class AuditCohort(Job):
 class ApproveCohort(Job):
     """The gate between the audit and training."""
 
-    stage = Stage("", 1, local=True)
+    stage = Stage("", 2, local=True)
     manifest: Path
     splits: Path
     audit: Path

@@ -1,5 +1,6 @@
 """One cohort's jobs, up to the approved split. Its study and the whole plan add the rest."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Generic, TypeVar
@@ -43,20 +44,13 @@ class CohortPlan(Generic[Keys]):
     def __init__(self, cohort: Keys, config: Config, study: "Study[Keys]") -> None:
         self.cohort, self.config, self.study = cohort, config, study
         self.jobs: dict[Path, Job] = {}
-        index = self._index()
+        self.index = index = self._index()
         self.path = index.path
         self.manifest = self.add(
             jobs.WriteManifest(self.at(cohort.name), index.samples, index.lesions_or_scans, cohort.protocol)
         ).manifest
-        # Cohorts that open the same files in the same way share this folder under `stores`.
-        self.store_name = f"{index.at.name}/{study.store_name(cohort)}-{cohort.shards}"
-        shards = [self.add(study.inspect(self, index, shard)) for shard in range(cohort.shards)]
-        gathered = self.add(
-            jobs.GatherShards(
-                self.at(self.store_name), [jobs.Store(shard.inspected, shard.lesions_or_scans) for shard in shards]
-            )
-        )
-        self.store = jobs.Store(gathered.inspected, gathered.lesions_or_scans)
+        self.store_name = self.store_folder(study.store_name(cohort))
+        self.store = self.gather(self.store_name, [study.inspect(self, index, shard) for shard in range(cohort.shards)])
         study.plan_sheet(self)
         self.splits, self.audit, self.blinded = self._split_and_audit(index)
 
@@ -72,6 +66,16 @@ class CohortPlan(Generic[Keys]):
         """A job that is added twice is planned once."""
         self.jobs[job.outputs[0]] = job
         return job
+
+    def store_folder(self, name: str) -> str:
+        """Cohorts that open the same files in the same way, which `name` stands for, share it under `stores`."""
+        return f"{self.index.at.name}/{name}-{self.cohort.shards}"
+
+    def gather(self, folder: str, shards: Sequence[jobs.InspectShard]) -> jobs.Store:
+        """Add the jobs that fill a store."""
+        parts = [jobs.Store(self.add(shard).inspected, shard.lesions_or_scans) for shard in shards]
+        gathered = self.add(jobs.GatherShards(self.at(folder), parts))
+        return jobs.Store(gathered.inspected, gathered.lesions_or_scans)
 
     def _index(self) -> jobs.IndexDataset:
         cohort, options = self.cohort, self.cohort.source_options

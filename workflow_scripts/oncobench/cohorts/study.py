@@ -83,6 +83,7 @@ class NewInputs:
 
     paths: list[Path]
     scans: str | None
+    pixel_aspect: float | None
     pictures: Path  # a folder for explanations
     scratch: Path
 
@@ -104,8 +105,12 @@ class Study(ABC, Generic[Keys]):
         """Add the job that draws the contact sheet, if there is something to show."""
 
     @abstractmethod
-    def model_inputs(self, plan: CohortPlan[Keys], spec: ModelSpec | None, seed: int) -> ModelInputs:
-        """What a model reads in this cohort, after adding the jobs that make it. A borrowed model has no `spec`."""
+    def model_inputs(self, plan: CohortPlan[Keys], spec: ModelSpec, seed: int) -> ModelInputs:
+        """What a model reads in this cohort, after adding the jobs that make it."""
+
+    @abstractmethod
+    def borrowed_inputs(self, plan: CohortPlan[Keys], lender: Keys, spec: ModelSpec) -> ModelInputs:
+        """The same for a model that was trained on another cohort. Nothing may be fitted for it here."""
 
     def needs(self, plan: CohortPlan[Keys], spec: ModelSpec) -> Needs:
         """Of the jobs that train or apply a model. Small networks run fastest as many single-threaded jobs."""

@@ -23,11 +23,14 @@ def make_parser() -> argparse.ArgumentParser:
     doctor.add_argument("--configfile", type=Path, help="read after ./config.yaml")
     predict = commands.add_parser("predict", help="score new patients with a trained model")
     predict.add_argument("model", type=Path, help="a model folder, such as results/COHORT/MODEL/seed8/model")
-    predict.add_argument("inputs", type=Path, nargs="+", help="mammograms or folders of them, or one table of patients")
+    predict.add_argument(
+        "inputs", type=Path, nargs="+", help="mammograms or folders of them, or one table of images or patients"
+    )
     predict.add_argument("-o", "--output", type=Path, default=Path("predictions.csv"), help="default: %(default)s")
     predict.add_argument(
         "--scans", help="the patients' table of scans, or 'none' (default: scans.csv beside their table)"
     )
+    predict.add_argument("--pixel-aspect", type=float, help="a pixel's height over its width, in squashed mammograms")
     predict.add_argument("--fold", type=int, help="use this fold's model alone (default: the mean of all folds)")
     predict.add_argument("--model-file", default="", help="the Python file of a model of your own")
     predict.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")

@@ -9,9 +9,18 @@ from oncobench.storage.files import set_aside
 from oncobench.storage.tables import write_csv
 from oncobench.training.predictions import StoredModel, score_rows
 
+REMARKS = ["doubt", "reason"]
+
 
 def predict(
-    model: Path, inputs: list[Path], output: Path, scans: str | None, fold: int | None, model_file: str, device: str
+    model: Path,
+    inputs: list[Path],
+    output: Path,
+    scans: str | None,
+    fold: int | None,
+    model_file: str,
+    device: str,
+    pixel_aspect: float | None = None,
 ) -> None:
     """Score new samples as the workflow scores a test set."""
     stored = StoredModel(model, model_file, device)
@@ -24,11 +33,11 @@ def predict(
         raise InputError(f"{output}: this is a folder or one of the inputs. Name another file with --output.")
     folds = range(stored.description.folds) if fold is None else [fold]
     with TemporaryDirectory() as scratch:
-        given = NewInputs(inputs, scans, output.with_name(f"{output.stem}-explanations"), Path(scratch))
+        given = NewInputs(inputs, scans, pixel_aspect, output.with_name(f"{output.stem}-explanations"), Path(scratch))
         new = study_named(stored.description.study).new_samples(model, given, device)
         scores = score_rows(stored, new.scorer(stored), new.rows, folds)
         scores = scores.join(new.explanations(scores))
-    table = new.listed.iloc[:, :1].join(scores).join(new.listed.iloc[:, 1:])
+    table = new.listed.drop(columns=REMARKS).join([scores, new.listed[REMARKS]])
     table.loc[new.rows.index.difference(scores.index), "reason"] = "lacks the model's modality"
     if output.exists():
         print(f"The earlier {output} is now {set_aside(output)}.")

@@ -9,7 +9,7 @@ demo-mammography:
   models: [convnext, protopnet]
 demo-mammography-all:
   like: demo-mammography
-  models: [protopnet, braixprotopnet, pipnet, efficientnet, convnext, gmic, lexiconnet]
+  models: [protopnet, braixprotopnet, pipnet, efficientnet, convnext, gmic, cropnet, lexiconnet]
 demo-kidney:
   source: multimodal-table
   phantoms: {patients: 400}

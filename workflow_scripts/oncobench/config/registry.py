@@ -78,6 +78,7 @@ MODELS = {
         ),
         "convnext": BuiltIn(f"{_MAMMOGRAPHY}.classifier"),
         "gmic": BuiltIn(f"{_MAMMOGRAPHY}.gmic"),
+        "cropnet": BuiltIn(f"{_MAMMOGRAPHY}.cropnet"),
         "lexiconnet": BuiltIn(f"{_MAMMOGRAPHY}.lexiconnet"),
     },
     "kidney": {

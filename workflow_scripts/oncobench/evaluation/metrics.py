@@ -84,7 +84,7 @@ class Judge:
         for subset, samples in self.members.items():
             if len(table := run[run.sample_id.isin(samples)]):
                 yield subset, table, self.draws.estimate(table, [name for name in averaged if name in SUBGROUP_SCORES])
-        for subset, table in self.study.coarser_units(run, self.tested):
+        for subset, table in self.study.coarser_units(read_csv(tables.predictions), self.tested):
             yield subset, table, self.draws.estimate(table)
 
 

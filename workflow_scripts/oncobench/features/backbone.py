@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from itertools import pairwise
 from typing import Any
@@ -36,11 +37,37 @@ class Backbone(nn.Module):
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Grey or RGB images in [0, 1] to a float32 map."""
-        standard = ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
-        with torch.autocast(images.device.type, torch.bfloat16, enabled=self.in_bfloat16):
-            return (self.compiled or self._features)(standard).float()
+        with self.precision(images.device):
+            return (self.compiled or self.features)(self.standardised(images)).float()
 
-    def _features(self, images: torch.Tensor) -> torch.Tensor:
+    def standardised(self, images: torch.Tensor) -> torch.Tensor:
+        """The images as its first layer takes them."""
+        return ((images - self.mean) / self.deviation).contiguous(memory_format=torch.channels_last)
+
+    def precision(self, device: torch.device) -> torch.autocast:
+        """The context in which its layers run."""
+        return torch.autocast(device.type, torch.bfloat16, enabled=self.in_bfloat16)
+
+    @torch.no_grad()
+    def divided(self) -> list[tuple[nn.Sequential, int]]:
+        """The layers of a network that is cut at stride 32: those up to stride 8, 16 and 32, with their channels."""
+        layers = [
+            part for child in self.net.children() for part in (child if type(child) is nn.Sequential else [child])
+        ]
+        stages, widths = {stride: nn.Sequential() for stride in (8, 16, 32)}, {}
+        features = image = torch.linspace(0, 1, 3 * 64 * 64).view(1, 3, 64, 64)
+        expected = self.eval().features(image)
+        with suppress(RuntimeError, KeyError, NotImplementedError):
+            for layer in layers:
+                features = layer(features)
+                stride = max(8, 64 // features.shape[-1])
+                widths[stride] = features.shape[1]
+                stages[stride].append(layer)
+        if len(widths) < len(stages) or not torch.equal(features, expected):
+            raise InputError(f"The backbone '{self.name}' is not a chain of stages, as ConvNeXt and ResNet are.")
+        return [(stages[stride], widths[stride]) for stride in stages]
+
+    def features(self, images: torch.Tensor) -> torch.Tensor:
         if self.name == TINY:
             features: torch.Tensor = self.net(images)
         else:
@@ -53,7 +80,7 @@ class Backbone(nn.Module):
         # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
         helps = self.name != TINY and (bfloat16 or device.type == "cuda")
         if helps and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
-            self.compiled = torch.compile(self._features)
+            self.compiled = torch.compile(self.features)
 
     def measure(self, size: Sequence[int]) -> tuple[list[int], int]:
         """The map's channels, rows and columns, and the bytes that training keeps for one image."""
@@ -69,7 +96,7 @@ class Backbone(nn.Module):
         image = torch.zeros(2, 3, *size, device=device, requires_grad=True)
         with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
             try:
-                shape = twin._features(image).shape
+                shape = twin.features(image).shape
             except (RuntimeError, AssertionError) as error:
                 raise InputError(
                     f"The backbone '{self.name}' cannot take images of size {list(size)} ({error})."

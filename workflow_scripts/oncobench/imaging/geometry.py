@@ -15,7 +15,7 @@ CROP = ["crop_x0", "crop_y0", "crop_x1", "crop_y1"]
 
 @dataclass(frozen=True)
 class Transform:
-    """The one map between an original image and its stored crop."""
+    """The one map between an original image and its stored crop, which may reach beyond the image."""
 
     crop: Sequence[int]
     size: Sequence[int]
@@ -59,6 +59,12 @@ def cut(image: np.ndarray, box: Sequence[int] | np.ndarray) -> np.ndarray:
     """A view of the box's pixels."""
     x0, y0, x1, y1 = map(int, box)
     return image[y0:y1, x0:x1]
+
+
+def cut_with_margin(image: np.ndarray, box: Sequence[int]) -> np.ndarray:
+    """The box's pixels, with zeros where it reaches right of the image or below it."""
+    part = cut(image, box)
+    return np.pad(part, [(0, box[3] - box[1] - part.shape[0]), (0, box[2] - box[0] - part.shape[1])])
 
 
 def pack_outline(mask: np.ndarray) -> str:

@@ -28,6 +28,8 @@ def prepare_patients(model: Path, given: NewInputs, device: str) -> NewSamples:
     """Columns are read as the model learnt them, and scans are encoded as its own were."""
     if len(given.paths) > 1:
         raise InputError(f"{model}: this model takes one table of patients. Name their scans with --scans.")
+    if given.pixel_aspect is not None:
+        raise InputError(f"{model}: this model reads no mammograms, so --pixel-aspect would have no effect.")
     folder = model / jobs.SELECTION
     description = read_description(folder)
     fitted = load_model(folder, 0, selection.Network)

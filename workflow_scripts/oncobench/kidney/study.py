@@ -66,10 +66,11 @@ class KidneyStudy(Study[KidneyCohort]):
     def plan_sheet(self, plan: Plan) -> None:
         plan.add(jobs.DrawScanSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
 
-    def model_inputs(self, plan: Plan, spec: ModelSpec | None, seed: int) -> jobs.Patients:
+    def borrowed_inputs(self, plan: Plan, lender: KidneyCohort, spec: ModelSpec) -> jobs.Patients:
+        return jobs.Patients(_vectors(plan)[1])
+
+    def model_inputs(self, plan: Plan, spec: ModelSpec, seed: int) -> jobs.Patients:
         encoders, vectors = _vectors(plan)
-        if spec is None:
-            return jobs.Patients(vectors)
         stages = {SELECTION: self._selection(plan, jobs.Bags(vectors, encoders=encoders), seed)}
         if spec.settings.get("fill") == RECONSTRUCTION:
             stages |= {RECONSTRUCTION: self._reconstruction(plan, jobs.Patients(vectors, stages), seed)}

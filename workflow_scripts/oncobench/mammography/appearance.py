@@ -16,6 +16,8 @@ UNLIKE = "unlike the training images"
 
 def measures(image: np.ndarray) -> list[float]:
     """Outline, grey levels and texture. They are the same for a mirror image, and all lie between 0 and about 1."""
+    x, y, width, height = cv2.boundingRect(np.asarray(image))
+    image = image[y : y + height, x : x + width]
     small = cv2.resize(np.asarray(image), SIZE, interpolation=cv2.INTER_AREA).astype(np.float32) / 255
     tissue = cv2.resize((image > 0).astype(np.float32), SIZE, interpolation=cv2.INTER_AREA) > 0.99
     inner = cv2.erode(tissue.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool) | ~tissue.any()

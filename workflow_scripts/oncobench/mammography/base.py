@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from oncobench.errors import ModelError
+from oncobench.mammography.crops import Crops
 from oncobench.mammography.encoder import FineTuned, Frozen
 from oncobench.mammography.settings import BlackBoxSettings, MammographySettings
 from oncobench.training.model import Context, Group, Model, Phase, cosine
 from oncobench.training.samples import Batch
+
+STEPS_PER_CROP_EPOCH = 50
 
 
 @dataclass
@@ -32,11 +36,13 @@ class MammographyModel(Model):
         # The path of the pretrained weights is needed to start, and is not stored.
         super().__init__(settings, {key: value for key, value in context.items() if key != "weights"})
         self.frozen = "map" in context
-        self.encoder = (
-            Frozen(context, settings.get("channel_dropout", 0))
-            if self.frozen
-            else FineTuned(settings.backbone, context)
-        )
+        self.encoder = self.make_encoder(context)
+
+    def make_encoder(self, context: Context) -> Frozen | FineTuned:
+        """What turns a batch into cells."""
+        if self.frozen:
+            return Frozen(context, self.settings.get("channel_dropout", 0))
+        return FineTuned(self.settings.backbone, context)
 
     def score_batch(self, batch: Batch) -> Batch:
         return {"probability": self.probability_of(self(batch))}
@@ -60,6 +66,16 @@ class MammographyModel(Model):
         epochs = self.scaled(settings.epochs)
         group = Group([self], settings.rate, settings.weight_decay, cosine(epochs) if settings.cosine else None)
         return Phase("train", epochs, [group], loss, settings.batch_size, patience=settings.patience)
+
+    def crop_phase(
+        self, epochs: int, groups: list[Group], loss: Callable[[Batch], Tensor], batch_size: int = 32
+    ) -> Phase:
+        """Training on squares whose side is the setting `crop_size`. Without any box, it has no epochs."""
+        if "crop_size" not in self.settings:
+            raise ModelError("a crop phase needs `crop_size` in SETTINGS.")
+        crops = partial(Crops, side=self.settings["crop_size"], count=STEPS_PER_CROP_EPOCH * batch_size)
+        epochs = epochs if self.context["kinds"] else 0
+        return Phase("crops", epochs, groups, loss, batch_size, optimiser="adamw", validated=False, samples=crops)
 
     def positive_weight(self) -> float:
         """The weight that balances the classes in a loss."""

@@ -9,8 +9,6 @@ from oncobench.mammography.cells import Cells
 from oncobench.training.model import Context
 from oncobench.training.samples import Batch, Samples, collect
 
-STATISTICS_IMAGES = 128
-
 
 class FineTuned(nn.Module):
     """A backbone that learns with its head."""
@@ -24,13 +22,14 @@ class FineTuned(nn.Module):
         (self.channels, *self.grid), self.bytes_per_image = self.backbone.measure(self.size)
 
     def forward(self, batch: Batch) -> Cells:
-        vectors = self.backbone(batch["image"]).flatten(2).transpose(1, 2)
+        features, size = self.backbone(batch["image"]), batch["image"].shape[2:]  # crops are smaller than films
+        vectors, grid = features.flatten(2).transpose(1, 2), features.shape[2:]
         places = torch.arange(vectors.shape[1], device=vectors.device).expand(len(vectors), -1)
         if self.backbone.name == TINY:
             # From scratch, pooling can settle on the blank background, from which nothing is ever learnt.
-            tissue = F.adaptive_max_pool2d(batch["image"], self.grid).flatten(1) > 0
+            tissue = F.adaptive_max_pool2d(batch["image"], list(grid)).flatten(1) > 0
             places = torch.where(tissue | ~tissue.any(1, keepdim=True), places, -1)
-        return Cells(vectors, places, self.grid, self.size)
+        return Cells(vectors, places, grid, size)
 
     def last_stage(self) -> list[nn.Parameter]:
         """The parameters that follow the second-last stage."""
@@ -49,6 +48,7 @@ class Frozen(nn.Module):
 
     centre: torch.Tensor
     scale: torch.Tensor
+    statistics_images = 128
 
     def __init__(self, context: Context, dropout: float) -> None:
         super().__init__()
@@ -57,7 +57,12 @@ class Frozen(nn.Module):
         self.register_buffer("centre", torch.zeros(self.channels))
         self.register_buffer("scale", torch.ones(self.channels))
 
+    def tissue_cells(self, batch: Batch) -> Batch:
+        """The `cells` and their `places`, which a batch of cached maps holds already."""
+        return batch
+
     def forward(self, batch: Batch) -> Cells:
+        batch = self.tissue_cells(batch)
         scale = F.dropout(self.scale.expand(len(batch["cells"]), 1, -1), self.dropout, self.training)
         return Cells(batch["cells"].float().sub_(self.centre).mul_(scale), batch["places"], self.grid, self.size)
 
@@ -66,9 +71,10 @@ class Frozen(nn.Module):
 
     def fit(self, train: Samples) -> None:
         def moments(batch: Batch) -> Batch:
+            batch = self.tissue_cells(batch)
             cells = Cells(batch["cells"].float(), batch["places"], self.grid, self.size)
             return {"mean": cells.mean(cells.vectors), "square": cells.mean(cells.vectors.square())}
 
-        found = collect(train, moments, torch.randperm(len(train))[:STATISTICS_IMAGES].numpy())
+        found = collect(train, moments, torch.randperm(len(train))[: self.statistics_images].numpy())
         self.centre = found["mean"].mean(0)
         self.scale = ((found["square"].mean(0) - self.centre.square()).clamp(min=0) + 1e-6).rsqrt()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from oncobench.cohorts.jobs import DECODERS, DrawSheet, InspectShard, Store
 from oncobench.features.jobs import Weights
+from oncobench.mammography.settings import Framing
 from oncobench.training.jobs import LEARNING, ModelInputs
 from oncobench.workflow.job import Job, Needs, Output, Stage, UserFile
 from oncobench.workflow.keys import Trace
@@ -39,8 +40,8 @@ class Images(ModelInputs):
 class PreprocessImages(InspectShard):
     """Crops one shard's images, and places their lesions."""
 
-    stage = Stage("", 2, DECODERS, "images", Needs(3000, 240))
-    size: tuple[int, int]
+    stage = Stage("", 3, DECODERS, "images", Needs(3000, 240))
+    framing: Framing
     strays: tuple[str, ...] = ()  # files that were merely found in a folder, and need not be images
 
     def run(self, trace: Trace) -> None:
@@ -118,7 +119,7 @@ class JudgePatches(Job):
 class ScoreExplanations(JudgePatches):
     """Scores a model's evidence, from tables alone."""
 
-    stage = Stage("explain", 1, ("numpy",), needs=Needs(4000))
+    stage = Stage("explain", 2, ("numpy",), needs=Needs(4000))
     evidence: Path
     faithfulness: Path
     manifest: Path

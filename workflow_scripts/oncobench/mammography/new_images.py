@@ -1,27 +1,33 @@
 """Mammograms that are in no cohort. They go through the same preprocessing, into a scratch store."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
 from oncobench.cohorts.jobs import Store
+from oncobench.cohorts.sources.mammography_table import read_unlabelled
 from oncobench.cohorts.study import NewInputs
 from oncobench.errors import InputError
 from oncobench.mammography.appearance import UNLIKE, is_unlike
+from oncobench.mammography.breasts import breast_scores, number_breasts
 from oncobench.mammography.explanations.evidence import Evidence
 from oncobench.mammography.explanations.explain import gather_evidence
 from oncobench.mammography.explanations.pictures import draw_case
 from oncobench.mammography.jobs import Images, PreprocessImages
+from oncobench.mammography.settings import PIXEL_ASPECTS, Framing
 from oncobench.mammography.store import ImageStore
 from oncobench.mammography.trained import Trained
-from oncobench.storage.files import atomic, set_aside, tree
+from oncobench.storage.files import Json, atomic, set_aside, tree
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import read_csv, write_csv
 from oncobench.training.predictions import NewSamples, Scores, StoredModel
 from oncobench.workflow.job import Place
 from oncobench.workflow.running import run_here
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
 
 
 class Explaining(Trained):
@@ -36,6 +42,11 @@ class Explaining(Trained):
         for row, sample in enumerate(found.samples):
             self.evidence[sample].append((found, row))
         return Scores({"probability": found.probability}, float(self.model(fold).threshold))
+
+    def joint_scores(self, scores: pd.DataFrame, rows: pd.DataFrame, folds: Sequence[int]) -> pd.DataFrame:
+        """Given a table, any model scores breasts."""
+        joint = super().joint_scores(scores, rows, folds)
+        return breast_scores(scores, number_breasts(rows), []) if "side" in rows and joint.columns.empty else joint
 
 
 @dataclass
@@ -77,26 +88,50 @@ def prepare_images(model: Path, given: NewInputs) -> NewImages:
     """A file that was named must be readable; a folder may hold other things too."""
     if given.scans is not None:
         raise InputError(f"{model}: this model reads mammograms, so --scans would have no effect.")
+    details, (named, strays) = read_description(model).details, _list_images(given)
+    samples, lesions = given.scratch / "samples.csv", given.scratch / "lesions.csv"
+    write_csv(named[["sample_id", "path"]], samples)
+    write_csv(pd.DataFrame(columns=["sample_id"]), lesions)
+    job = PreprocessImages(
+        Place(given.scratch, "shard0"), samples, lesions, 0, 1, _framing(model, details, given), strays
+    )
+    run_here(job.outputs, [job])
+    inspected = read_csv(job.inspected)
+    write_csv(inspected, gathered := job.inspected.parents[1] / "inspected.csv")
+    found = inspected.set_index("sample_id").loc[named.sample_id].reset_index()
+    images, usable = Images(Store(gathered, job.lesions_or_scans)), named[found.excluded == ""]
+    if usual := details.get("usual_films"):
+        store = ImageStore(images.store)
+        unlike = [row for row, sample in usable.sample_id.items() if is_unlike(store[sample], usual)]
+        found.loc[unlike, "doubt"] = (UNLIKE + "; " + found.doubt[unlike]).str.removesuffix("; ")
+    listed = named if "side" in named else named[["path"]]
+    return NewImages(listed.assign(doubt=found.doubt, reason=found.excluded), usable, images, given.pictures)
+
+
+def _list_images(given: NewInputs) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The images, and those of them that were merely found in a folder."""
+    if tables := [path for path in given.paths if path.suffix.lower() in TABLE_SUFFIXES]:
+        if len(given.paths) > 1:
+            raise InputError(f"{tables[0]}: a table of mammograms must be the only input.")
+        return read_unlabelled(tables[0]), ()
     pictures = given.pictures.resolve()
     files = (file for path in given.paths for file in tree(path) if file.is_file())
     paths = list(dict.fromkeys(str(file) for file in files if pictures not in file.resolve().parents))
     if not paths:
         raise InputError(f"{given.paths[0]}: this folder holds no file.")
-    samples, lesions = given.scratch / "samples.csv", given.scratch / "lesions.csv"
-    write_csv(pd.DataFrame({"sample_id": paths, "path": paths}), samples)
-    write_csv(pd.DataFrame(columns=["sample_id"]), lesions)
-    details = read_description(model).details
-    height, width = details["image_size"]
-    strays = tuple(set(paths) - set(map(str, given.paths)))
-    job = PreprocessImages(Place(given.scratch, "shard0"), samples, lesions, 0, 1, (height, width), strays)
-    run_here(job.outputs, [job])
-    inspected = read_csv(job.inspected)
-    write_csv(inspected, gathered := job.inspected.parents[1] / "inspected.csv")
-    found = inspected.set_index("sample_id").loc[paths].reset_index()
-    images, usable = Images(Store(gathered, job.lesions_or_scans)), found.loc[found.excluded == "", ["sample_id"]]
-    if usual := details.get("usual_films"):
-        store = ImageStore(images.store)
-        unlike = [row for row, sample in usable.sample_id.items() if is_unlike(store[sample], usual)]
-        found.loc[unlike, "doubt"] = (UNLIKE + "; " + found.doubt[unlike]).str.removesuffix("; ")
-    listed = pd.DataFrame({"path": paths, "doubt": found.doubt, "reason": found.excluded})
-    return NewImages(listed, usable, images, given.pictures)
+    return pd.DataFrame({"sample_id": paths, "path": paths}), tuple(set(paths) - set(map(str, given.paths)))
+
+
+def _framing(model: Path, details: Json, given: NewInputs) -> Framing:
+    """A file does not say whether it was squashed, and a wrong guess would distort every lesion."""
+    (height, width), trained = details["image_size"], details.get("pixel_aspect", 0)
+    if given.pixel_aspect is not None and not trained:
+        raise InputError(f"{model}: this model stretches each breast, so --pixel-aspect would have no effect.")
+    if given.pixel_aspect is None and trained not in (0, 1):
+        raise InputError(
+            f"{model}: this model was trained on squashed copies of films. Add --pixel-aspect 1 for ordinary "
+            f"images, or --pixel-aspect {trained:g} for more such copies."
+        )
+    if given.pixel_aspect is not None and given.pixel_aspect not in PIXEL_ASPECTS:
+        raise InputError(f"--pixel-aspect must be {PIXEL_ASPECTS}.")
+    return Framing((height, width), given.pixel_aspect or trained)

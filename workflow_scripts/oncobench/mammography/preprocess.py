@@ -12,10 +12,11 @@ from tqdm import tqdm
 from oncobench.cohorts.shards import in_shard
 from oncobench.errors import InputError, UnusableScanError
 from oncobench.imaging.breast import crop_breast
-from oncobench.imaging.geometry import CROP, Transform, clip_boxes, cut, pack_outline
+from oncobench.imaging.geometry import CROP, Transform, clip_boxes, cut, cut_with_margin, pack_outline
 from oncobench.imaging.mammogram import open_mammogram
 from oncobench.imaging.masks import read_mask
 from oncobench.mammography.jobs import PreprocessImages
+from oncobench.mammography.settings import Framing
 from oncobench.storage.files import Json, atomic, require_space
 from oncobench.storage.tables import BOX, LEXICON, ORIGINAL_BOX, read_csv, write_csv
 from oncobench.workflow.keys import Trace
@@ -37,18 +38,19 @@ def preprocess_shard(job: PreprocessImages, trace: Trace) -> None:
     if records is None or [record["file_hash"] for record in records] != list(map(trace.read, paths)):
         records = _store_images(paths, records or [], pixels, job, trace)
         trace.keep(pixels, trace.key(), records)
+    height, width = job.framing.size
     images = pd.DataFrame(records, columns=COLUMNS).assign(
-        shard=job.shard, row=range(len(table)), height=job.size[0], width=job.size[1]
+        shard=job.shard, row=range(len(table)), height=height, width=width, pixel_aspect=job.framing.pixel_aspect
     )
     images.insert(0, "sample_id", table.sample_id.to_numpy())
     write_csv(_place_lesions(read_csv(job.listed), images[images.excluded == ""], pixels, trace), job.lesions_or_scans)
     write_csv(images, job.inspected)
 
 
-def prepare_image(path: str | Path, size: Sequence[int]) -> tuple[np.ndarray, Json]:
+def prepare_image(path: str | Path, size: Sequence[int], pixel_aspect: float = 0) -> tuple[np.ndarray, Json]:
     """The network's input, and what is recorded about it. No identifying header field is."""
     mammogram = open_mammogram(path)
-    breast = crop_breast(mammogram, size)
+    breast = crop_breast(mammogram, size, pixel_aspect)
     if breast is None:
         raise UnusableScanError(path, "blank image")
     header = [*mammogram.stored.shape, mammogram.bits, mammogram.window, mammogram.manufacturer]
@@ -68,31 +70,32 @@ def _store_images(
     paths: list[str], earlier: list[Json], pixels: Path, job: PreprocessImages, trace: Trace
 ) -> list[Json]:
     """An image whose file has the same content as before is copied from the earlier store."""
-    require_space(pixels.parent, len(paths) * job.size[0] * job.size[1], "this shard of the image store")
+    size = job.framing.size
+    require_space(pixels.parent, len(paths) * size[0] * size[1], "this shard of the image store")
     known, records = {record["file_hash"]: row for row, record in enumerate(earlier)}, []
     strays = set(job.strays)
     with atomic(pixels) as scratch, scratch.open("wb") as stream:
         np.lib.format.write_array_header_1_0(
-            stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *job.size)}
+            stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *size)}
         )
         for path in tqdm(paths, "preprocess", unit="image", disable=None, leave=False):
             content = trace.read(path)
             if content in known:
                 image, record = np.load(pixels, mmap_mode="r")[known[content]], earlier[known[content]]
             else:
-                image, record = _prepare_or_set_aside(path, job.size, path in strays)
+                image, record = _prepare_or_set_aside(path, job.framing, path in strays)
             stream.write(image.data)
             records.append(record | {"file_hash": content})
     return records
 
 
-def _prepare_or_set_aside(path: str, size: Sequence[int], stray: bool) -> tuple[np.ndarray, Json]:
+def _prepare_or_set_aside(path: str, framing: Framing, stray: bool) -> tuple[np.ndarray, Json]:
     try:
-        return prepare_image(path, size)
+        return prepare_image(path, framing.size, framing.pixel_aspect)
     except InputError as error:
         if not (stray or isinstance(error, UnusableScanError)):
             raise
-        return np.zeros(size, np.uint8), {"excluded": str(error).removeprefix(f"{path}: ")}
+        return np.zeros(framing.size, np.uint8), {"excluded": str(error).removeprefix(f"{path}: ")}
 
 
 def _place_lesions(lesions: pd.DataFrame, images: pd.DataFrame, pixels: Path, trace: Trace) -> pd.DataFrame:
@@ -141,7 +144,9 @@ def _from_mask(lesion: Json, transform: Transform) -> Json:
     note = "" if mask.shape == size else "a mask was rescaled to its image"
     full = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT) if note else mask
     coverage = cv2.resize(
-        cut(full, transform.crop) * 255, (transform.size[1], transform.size[0]), interpolation=cv2.INTER_AREA
+        cut_with_margin(full, transform.crop) * 255,
+        (transform.size[1], transform.size[0]),
+        interpolation=cv2.INTER_AREA,
     )
     stored = (coverage > coverage.max() // 2).view(np.uint8)
     x, y, width, height = cv2.boundingRect(stored)

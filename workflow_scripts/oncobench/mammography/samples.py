@@ -36,6 +36,7 @@ class Mammograms(Samples):
         self.targets = {"label": np.full(len(self.keys), HIDDEN) if labels is None else labels}
         self.annotations: Batch = {}
         self.with_text = np.zeros(len(self.keys), bool)  # these may show a name, so no model may store their patches
+        self.breasts = np.arange(len(self.keys))  # the same number for the views of one breast
         image_pixels = self.image(0).size if self.keys else 1
         self.evaluation_batch = 4 if cells else max(1, PIXELS_PER_EVALUATION[device.type] // image_pixels)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oncobench.cohorts.jobs import Store
-from oncobench.imaging.geometry import Transform
+from oncobench.imaging.geometry import Transform, clip_boxes
 from oncobench.mammography.settings import BURNT_IN
 from oncobench.storage.tables import BOX, read_csv
 
@@ -20,6 +20,7 @@ class ImageStore:
         self.files, self.folder = files, files.inspected.parent
         self.images = read_csv(files.inspected).set_index("sample_id")
         self.size = int(self.images.height.iloc[0]), int(self.images.width.iloc[0])
+        self.pixel_aspect = float(self.images.pixel_aspect.iloc[0])  # 0 where breasts are stretched
         self.places = dict(zip(self.images.index, zip(self.images.shard, self.images.row, strict=True), strict=True))
         self._shards: dict[int, np.ndarray] = {}
 
@@ -33,6 +34,12 @@ class ImageStore:
     def transform(self, sample_id: str) -> Transform:
         """The map from the original image to its crop."""
         return Transform.of(self.images.loc[sample_id])
+
+    def in_original(self, sample_id: str, boxes: np.ndarray) -> np.ndarray:
+        """Boxes in the crop, as boxes within the original image."""
+        return clip_boxes(
+            self.transform(sample_id).inverse(boxes), self.images.loc[sample_id, ["rows", "columns"]].tolist()
+        )
 
     def boxes(self, sample_id: str) -> np.ndarray:
         """The lesions' boxes in the crop."""

@@ -1,5 +1,6 @@
 """The mammography study's part in the plan."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from oncobench.cohorts.study import Illustration, NewInputs, Presentation, Study
 from oncobench.config.keys import ModelSpec
 from oncobench.features.jobs import FetchWeights, Weights
 from oncobench.mammography import jobs
-from oncobench.mammography.settings import BURNT_IN, TINY, MammographyCohort, weights_of
+from oncobench.mammography.settings import BURNT_IN, TINY, Framing, MammographyCohort, learns_from_crops, weights_of
 from oncobench.workflow.job import Needs, UserFile
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ ACQUISITION = ["rows", "columns", "bits", "window", "manufacturer"]
 class Pictured:
     """The evidence of one model's first seed."""
 
+    store: Store
     evidence: Path
     prototypes: Path
 
@@ -36,14 +38,12 @@ class Pictured:
 class MammographyPresentation(Presentation):
     """Adds pictures of what each model looked at."""
 
-    store: Store | None = None
     pictured: dict[str, Pictured] = field(default_factory=dict)
 
     def illustrations(self, manifest: "pd.DataFrame", figure_path: Callable[[str], Path]) -> list[Illustration]:
         from oncobench.mammography.explanations.gallery import illustrate
 
-        assert self.store
-        return illustrate(self.store, self.pictured, manifest, figure_path)
+        return illustrate(self.pictured, manifest, figure_path)
 
 
 class MammographyStudy(Study[MammographyCohort]):
@@ -52,35 +52,38 @@ class MammographyStudy(Study[MammographyCohort]):
     keys = MammographyCohort
 
     def store_name(self, cohort: MammographyCohort) -> str:
-        return "{}x{}".format(*cohort.image_size)
+        return Framing(cohort.image_size).name
 
     def inspect(self, plan: Plan, index: IndexDataset, shard: int) -> jobs.PreprocessImages:
-        at, cohort = plan.at(plan.store_name, f"shard{shard}"), plan.cohort
-        return jobs.PreprocessImages(at, index.samples, index.lesions_or_scans, shard, cohort.shards, cohort.image_size)
+        return _preprocess(plan, Framing(plan.cohort.image_size), shard)
 
     def plan_sheet(self, plan: Plan) -> None:
         plan.add(jobs.DrawContactSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
 
-    def model_inputs(self, plan: Plan, spec: ModelSpec | None, seed: int) -> jobs.Images:
-        if spec is None:
-            return jobs.Images(plan.store)
-        weights = _weights(plan, weights_of(spec.settings))
-        if plan.cohort.finetune:
-            return jobs.Images(plan.store, weights)
+    def borrowed_inputs(self, plan: Plan, lender: MammographyCohort, spec: ModelSpec) -> jobs.Images:
+        theirs = replace(lender, pixel_aspect=plan.cohort.pixel_aspect)
+        return jobs.Images(_store(plan, theirs.framing(spec.settings)))
+
+    def model_inputs(self, plan: Plan, spec: ModelSpec, seed: int) -> jobs.Images:
+        framing = plan.cohort.framing(spec.settings)
+        store, weights = _store(plan, framing), _weights(plan, weights_of(spec.settings))
+        if not plan.cohort.is_frozen(spec.settings):
+            return jobs.Images(store, weights)
         backbone, precision = spec.settings["backbone"], spec.settings["precision"]
-        folder = f"{plan.store_name}/maps-{backbone}{'' if weights else '-random'}-{precision}"
+        folder = f"{plan.store_folder(framing.name)}/maps-{backbone}{'' if weights else '-random'}-{precision}"
         needs = Needs(4000, 480, gpu=plan.config.device != "cpu")
         shards = [
-            jobs.ExtractMaps(
-                plan.at(folder, f"shard{shard}", needs=needs), plan.store, weights, backbone, precision, shard
-            )
+            jobs.ExtractMaps(plan.at(folder, f"shard{shard}", needs=needs), store, weights, backbone, precision, shard)
             for shard in range(plan.cohort.shards)
         ]
-        return jobs.Images(plan.store, maps=[plan.add(shard).maps for shard in shards])
+        return jobs.Images(store, maps=[plan.add(shard).maps for shard in shards])
 
     def needs(self, plan: Plan, spec: ModelSpec) -> Needs:
-        large = plan.cohort.finetune and spec.settings["backbone"] != TINY
-        return replace(Needs(16_000, 1440, threads=4) if large else Needs(3000, 240), gpu=plan.config.device != "cpu")
+        if plan.cohort.is_frozen(spec.settings) or spec.settings["backbone"] == TINY:
+            needs = Needs(3000, 240)
+        else:
+            needs = Needs(6000, 480) if "crop_steps" in spec.settings else Needs(16_000, 1440, threads=4)
+        return replace(needs, gpu=plan.config.device != "cpu")
 
     def explain(self, plan: Plan, run: PlannedRun) -> Explained:
         judged: jobs.JudgePatches
@@ -109,7 +112,7 @@ class MammographyStudy(Study[MammographyCohort]):
         )
         scored = jobs.ScoreExplanations(
             plan.at_run(entry.name, seed),
-            plan.store,
+            explained.images.store,
             seed,
             plan.add(explained).evidence,
             explained.faithfulness,
@@ -122,24 +125,16 @@ class MammographyStudy(Study[MammographyCohort]):
         cohort = plan.cohort
         first = [run for run in runs if run.trained and run.seed == plan.config.seeds[0]]
         scored = {run.entry.name: self._score_explanations(plan, run) for run in first}
-        backbones = (
-            "Backbones were trained with the heads."
-            if cohort.finetune
-            else "Backbones were frozen, and only the heads were trained."
-        )
+        frozen = [cohort.is_frozen(run.entry.spec.settings) for run in first if run.entry.spec]
         credit = "The benchmark's models and PEF-Coh are reimplemented after Pathak et al. 2024 (arXiv:2403.20260)."
         return MammographyPresentation(
             unit="images",
             classes=("benign", "malignant"),
             positives="are malignant",
-            tags=("frozen backbone",) if first and not cohort.finetune else (),
-            methods=(
-                "Each breast was cropped and stretched to {} × {} pixels.".format(*cohort.image_size),
-                *([backbones, credit] if first else []),
-            ),
+            tags=("frozen backbone" if all(frozen) else "some backbones frozen",) if any(frozen) else (),
+            methods=(*_methods(cohort), credit) if first else (),
             probed=cohort.faithfulness_images,
-            store=plan.store,
-            pictured={name: Pictured(job.evidence, job.prototypes) for name, job in scored.items()},
+            pictured={name: Pictured(job.store, job.evidence, job.prototypes) for name, job in scored.items()},
         )
 
     def audit_columns(self, samples: "pd.DataFrame", inspected: "pd.DataFrame") -> tuple["pd.DataFrame", set[str]]:
@@ -168,6 +163,34 @@ class MammographyStudy(Study[MammographyCohort]):
         from oncobench.mammography.new_images import prepare_images
 
         return prepare_images(model, given)
+
+
+def _preprocess(plan: Plan, framing: Framing, shard: int) -> jobs.PreprocessImages:
+    at, index = plan.at(plan.store_folder(framing.name), f"shard{shard}"), plan.index
+    return jobs.PreprocessImages(at, index.samples, index.lesions_or_scans, shard, plan.cohort.shards, framing)
+
+
+def _store(plan: Plan, framing: Framing) -> Store:
+    shards = [_preprocess(plan, framing, shard) for shard in range(plan.cohort.shards)]
+    return plan.gather(plan.store_folder(framing.name), shards)
+
+
+def _methods(cohort: MammographyCohort) -> Iterator[str]:
+    """A sentence for each set of models that were treated alike."""
+    treated = defaultdict(list)
+    for name, settings in ((name, entry.spec.settings) for name, entry in cohort.entries.items() if entry.spec):
+        framing = cohort.framing(settings)
+        fitted = "scaled in its true shape to fit" if framing.pixel_aspect else "stretched to"
+        if learns_from_crops(settings):
+            backbone = "was trained on crops around the training patients' lesions"
+        else:
+            backbone = "was frozen" if cohort.is_frozen(settings) else "was trained with the head"
+        treated[fitted, framing.size, backbone].append(name)
+    for (fitted, (height, width), backbone), names in treated.items():
+        yield (
+            f"For {', '.join(names)}, each breast was cropped and {fitted} {height} × {width} pixels, "
+            f"and the backbone {backbone}."
+        )
 
 
 def _weights(plan: Plan, name: str) -> Weights:

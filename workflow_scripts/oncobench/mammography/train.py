@@ -6,16 +6,20 @@ import numpy as np
 import pandas as pd
 import torch
 
+from oncobench.errors import InputError
 from oncobench.features.backbone import TINY, speed_up_backbones
 from oncobench.features.device import memory_of, pick_device
 from oncobench.features.jobs import weights_path
 from oncobench.mammography.annotations import annotate
 from oncobench.mammography.appearance import MOST_FILMS, describe_films
 from oncobench.mammography.base import MammographyModel
+from oncobench.mammography.breasts import number_breasts
+from oncobench.mammography.crop_encoder import CropEncoder
 from oncobench.mammography.encoder import FineTuned, Frozen
 from oncobench.mammography.jobs import Images
 from oncobench.mammography.maps import BACKBONE_FILE, MapStore, use_bfloat16
 from oncobench.mammography.samples import Mammograms
+from oncobench.mammography.settings import learns_from_crops
 from oncobench.mammography.store import ImageStore
 from oncobench.storage.files import Json, fingerprint
 from oncobench.training.model import Context
@@ -30,24 +34,32 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
     where, store, weights = pick_device(lesson.device), ImageStore(images.store), weights_path(images.weights)
     rows, cached = lesson.rows[lesson.rows.split != "test"], MapStore(images.maps) if images.maps else None
     network, settings = network_class(lesson.spec, MammographyModel)
+    uses_lesions, by_breast = network.uses_lesions or learns_from_crops(settings), settings.get("views") == "breast"
+    if by_breast and not rows.get("side", pd.Series()).any():
+        raise InputError("The setting `views: breast` needs the column 'side', which this cohort does not fill in.")
 
     def samples(part: pd.DataFrame) -> Mammograms:
         labels = part.label.to_numpy(int, copy=True)
-        return Mammograms(part.sample_id, store.__getitem__, where, cached, labels, settings["augmentation"])
+        films = Mammograms(part.sample_id, store.__getitem__, where, cached, labels, settings["augmentation"])
+        films.breasts, films.with_text = (
+            number_breasts(part).to_numpy(),
+            part.sample_id.isin(store.with_text).to_numpy(),
+        )
+        return films
 
     def build(fold: int) -> tuple[MammographyModel, Data]:
         training, validation = (rows[(rows.fold == fold) & (rows.split == split)] for split in ("train", "validation"))
         train = samples(training)
-        train.with_text = training.sample_id.isin(store.with_text).to_numpy()
         context: Context = {"size": store.size, "class_counts": np.bincount(train.labels, minlength=2).tolist()}
         context |= {"map": cached.shape} if cached else {"weights": weights}
         context["bfloat16"] = cached.in_bfloat16 if cached else use_bfloat16(settings["precision"], store.size, where)
-        if network.uses_lesions:
-            train.annotations, context["kinds"] = annotate(training, store.lesions)
-            unoutlined = train.labels[~train.annotations["outlined"].numpy()]
-            context["unoutlined"] = np.bincount(unoutlined, minlength=2).tolist()
+        if uses_lesions:
+            train.annotations, described = annotate(training, store.lesions)
+            context |= described
         model, data = network(settings, context), Data(train, samples(validation))
-        if isinstance(model.encoder, Frozen):
+        if isinstance(model.encoder, CropEncoder):
+            model.encoder.backbone.in_bfloat16 = context["bfloat16"]
+        elif isinstance(model.encoder, Frozen):
             model.encoder.fit(train)
         else:
             fit_to_device(model, data, where)
@@ -56,17 +68,21 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
     seen = rows[["fold", "split", "label"]].assign(
         image=rows.sample_id.map(store.images.stored_hash), with_text=rows.sample_id.isin(store.with_text)
     )
+    if by_breast:
+        seen["breast"] = number_breasts(rows)
     learnt_from = {
         "images": fingerprint(seen.astype({"label": int}).to_csv(index=False), store.size),
         "backbone": cached.made_by if cached else weights and trace.read(weights),
     }
-    if network.uses_lesions:
+    if uses_lesions:
         training = rows[rows.split == "train"]
         lesions = store.lesions[store.lesions.sample_id.isin(training.sample_id)].drop(columns="mask")
         learnt_from["lesions"] = fingerprint(
             lesions.to_csv(index=False), training.filter(["normal"]).to_csv(index=False)
         )
-    details: Json = {"image_size": store.size, "finetune": cached is None, "lesion_supervised": network.uses_lesions}
+    details: Json = {"image_size": store.size, "finetune": cached is None, "lesion_supervised": uses_lesions}
+    if store.pixel_aspect:
+        details["pixel_aspect"] = store.pixel_aspect
     films = rows.sample_id[rows.split == "train"].unique()
     details["usual_films"] = describe_films(map(store.__getitem__, films[:: 1 + len(films) // MOST_FILMS]))
     return Training(build, learnt_from, details, {BACKBONE_FILE: cached.backbone_file} if cached else {})
@@ -76,7 +92,7 @@ def fit_to_device(model: MammographyModel, data: Data, device: torch.device) -> 
     """Choose compilation and activation checkpointing. Several losses depend on the batch, so it stays whole."""
     assert isinstance(model.encoder, FineTuned)
     height, width = model.context["size"]
-    phases = [phase for phase in model.phases(data) if not phase.precompute]
+    phases = [phase for phase in model.phases(data) if not (phase.precompute or phase.samples)]
     pixels = height * width * len(data.train) * sum(phase.epochs for phase in phases)
     speed_up_backbones(model, device, model.context["bfloat16"], pixels)
     backbone = model.encoder.backbone

@@ -10,6 +10,7 @@ import torch
 from oncobench.features.backbone import Backbone, speed_up_backbones
 from oncobench.features.device import has_fast_bfloat16, pick_device
 from oncobench.mammography.base import MammographyModel
+from oncobench.mammography.breasts import BreastRule, breast_scores, number_breasts
 from oncobench.mammography.jobs import Images
 from oncobench.mammography.maps import BACKBONE_FILE, FROZEN_STRIDE, Extractor, MapStore
 from oncobench.mammography.samples import CellSource, Mammograms
@@ -71,3 +72,9 @@ class Trained(Scorer):
     def score(self, fold: int, rows: pd.DataFrame) -> Scores:
         model = self.model(fold)
         return Scores(scores_of(model, self.samples(rows.sample_id)), float(model.threshold))
+
+    def joint_scores(self, scores: pd.DataFrame, rows: pd.DataFrame, folds: Sequence[int]) -> pd.DataFrame:
+        if self.stored.description.settings.get("views") != "breast" or "side" not in rows:
+            return scores[[]]
+        rules = [BreastRule(**self.model(fold).context["breast_rule"]) for fold in folds]
+        return breast_scores(scores, number_breasts(rows), rules)

@@ -6,7 +6,9 @@ from pathlib import Path
 from oncobench.errors import InputError
 from oncobench.storage.files import Json, file_hash, fingerprint, read_json, tree, write_json
 
-FORMAT = 1
+FORMAT = 2
+# Format 2 differs in one thing: this name now stands for another network.
+RENAMED_IN_FORMAT_2 = {"oncobench.mammography.models.lexiconnet": "oncobench.mammography.models.lexiconnet_format1"}
 DESCRIPTION = "model.json"
 
 
@@ -63,11 +65,13 @@ def read_description(folder: Path) -> Description:
         )
     try:
         stored = dict(read_json(folder / DESCRIPTION))
-        if (version := stored.pop("format")) == FORMAT:
+        if (version := stored.pop("format")) == 1:
+            stored["module"] = RENAMED_IN_FORMAT_2.get(stored["module"], stored["module"])
+        if version in (1, FORMAT):
             known = {item.name: stored.pop(item.name) for item in fields(Description) if item.name in stored}
             return Description(**known, details=stored)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / DESCRIPTION}: this file is damaged.") from None
     raise InputError(
-        f"{folder}: this model has format {version}, and this release reads format {FORMAT}. Upgrade oncobench."
+        f"{folder}: this model has format {version}, and this release reads up to format {FORMAT}. Upgrade oncobench."
     )

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +88,7 @@ class Trainer:
         while progress.epoch < phase.epochs and not self._out_of_patience(phase):
             started = time.monotonic()
             rng = seed_everything(*self.seed, len(progress.history))
-            loss = self.run_steps(phase, data.train, optimiser, self.chunks(phase, rng))
+            loss = self.run_steps(phase, data.train, optimiser, self.chunks(phase, data.train, rng))
             if phase.after_epoch:
                 self.model.eval()
                 phase.after_epoch(self.data)
@@ -121,7 +121,7 @@ class Trainer:
         self.model.eval().requires_grad_(False)
         if starting and phase.before:
             phase.before(self.data)
-        data = self.data
+        data = replace(self.data, train=self.samples_of(phase))
         if phase.precompute:
             train, validation = (_precomputed(samples, phase.precompute) for samples in (data.train, data.validation))
             data = Data(train, validation, data.unlabelled_test)
@@ -129,8 +129,12 @@ class Trainer:
             parameter.requires_grad_(True)
         return data, Optimiser(phase, self.progress.optimisers.get(phase.name))
 
-    def chunks(self, phase: Phase, rng: np.random.Generator) -> list[np.ndarray]:
-        order = phase.draw(self.data.train.labels, rng)
+    def samples_of(self, phase: Phase) -> Samples:
+        """What the phase trains on."""
+        return phase.samples(self.data.train) if phase.samples else self.data.train
+
+    def chunks(self, phase: Phase, samples: Samples, rng: np.random.Generator) -> list[np.ndarray]:
+        order = phase.draw(samples.labels, rng)
         if not len(order):
             raise ModelError(f"the draw of the phase '{phase.name}' gives no sample.")
         # A lone last sample joins the batch before it: batch norm cannot train on one.

@@ -11,7 +11,7 @@ from oncobench.config.settings import ModelSettings
 from oncobench.errors import ModelError, suggest
 from oncobench.storage.files import Json
 from oncobench.tasks.base import Task, task_named
-from oncobench.training.samples import Batch, Data, Draw, shuffled
+from oncobench.training.samples import Batch, Data, Draw, Samples, shuffled
 
 Context = Json  # what a model knows of its training data; stored with it
 OPTIMISERS = ("adam", "adamw", "sgd")
@@ -60,6 +60,7 @@ class Phase:
     after_step: Callable[[], None] | None = None
     after_epoch: Callable[[Data], None] | None = None
     precompute: Callable[[Batch], Batch] | None = None  # the fixed part of the network, run once per sample
+    samples: Callable[[Samples], Samples] | None = None  # makes its own, such as crops, from the training samples
 
     def __post_init__(self) -> None:
         self.groups, self.optimiser = list(self.groups), str(self.optimiser).lower()

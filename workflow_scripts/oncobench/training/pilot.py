@@ -37,8 +37,8 @@ def _estimate(training: Training, seed: int, folds: int, seeds: int) -> dict[str
     trainer = Trainer(model.to(device), data, (seed,), "pilot")
     per_sample = _seconds_per_evaluation(trainer)
     phases, per_step, seconds = trainer.checked_phases(), {}, 0.0
-    for phase in phases:
-        chunks = trainer.chunks(phase, rng)
+    for phase in (phase for phase in phases if phase.epochs):
+        chunks = trainer.chunks(phase, trainer.samples_of(phase), rng)
         if phase.name not in per_step:
             per_step[phase.name] = 0.0 if phase.precompute else _seconds_per_step(trainer, phase, chunks)
         passes = bool(phase.before) + bool(phase.precompute) + phase.epochs * bool(phase.after_epoch)
@@ -62,10 +62,10 @@ def _seconds_per_step(trainer: Trainer, phase: Phase, chunks: list[np.ndarray]) 
     trainer.model.requires_grad_(False)
     for parameter in phase.parameters():
         parameter.requires_grad_(True)
-    optimiser, timed = Optimiser(phase, None), chunks[:TIMED_STEPS]
-    trainer.run_steps(phase, trainer.data.train, optimiser, chunks[:1])  # warms caches, and compiles
+    optimiser, samples, timed = Optimiser(phase, None), trainer.samples_of(phase), chunks[:TIMED_STEPS]
+    trainer.run_steps(phase, samples, optimiser, timed)  # warms caches, and compiles
     started = time.perf_counter()
-    trainer.run_steps(phase, trainer.data.train, optimiser, timed)
+    trainer.run_steps(phase, samples, optimiser, timed)
     return (time.perf_counter() - started) / len(timed)
 
 

@@ -52,12 +52,16 @@ class Scorer(ABC):
     def score(self, fold: int, rows: pd.DataFrame) -> Scores:
         """`rows` are shaped like those of `blinded.csv`, without an outcome."""
 
+    def joint_scores(self, scores: pd.DataFrame, rows: pd.DataFrame, folds: Sequence[int]) -> pd.DataFrame:
+        """Further columns, for samples that the model judges together."""
+        return scores[[]]
+
 
 @dataclass
 class NewSamples:
     """Samples that are in no cohort. `listed` has a row for each, and `rows` has those of them that can be scored."""
 
-    listed: pd.DataFrame  # the column that names them, then `doubt` and `reason`
+    listed: pd.DataFrame  # the columns that name them, then `doubt` and `reason`
     rows: pd.DataFrame
     model_inputs: ModelInputs
 
@@ -89,7 +93,7 @@ def score_rows(model: StoredModel, scorer: Scorer, rows: pd.DataFrame, folds: Se
             f"{model.folder}: this model gives no finite score (NaN) for {len(broken):,} of {len(scores):,} samples: "
             f"{some(rows.sample_id[broken])}. Leaving them out would bias its results."
         )
-    return scores
+    return scores.join(scorer.joint_scores(scores, rows.loc[scores.index], folds))
 
 
 def write_predictions(job: Predict) -> None:
@@ -103,4 +107,5 @@ def write_predictions(job: Predict) -> None:
     )
     outcomes = read_csv(job.manifest).set_index("sample_id").loc[rows.sample_id.unique(), list(model.task.outcome)]
     table = scores.join(rows[["sample_id", "patient_id", "fold", "split"]]).join(outcomes, on="sample_id")
-    write_scores(table, model.task.prediction_columns, job.predictions, job.validation)
+    columns = list(dict.fromkeys([*model.task.prediction_columns, *scores]))
+    write_scores(table, columns, job.predictions, job.validation)

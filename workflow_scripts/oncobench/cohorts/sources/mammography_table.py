@@ -12,6 +12,7 @@ from oncobench.storage.tables import BOX, LEXICON
 from oncobench.storage.user_table import UserTable, read_table
 
 LABELS = {"malignant": 1, "1": 1, "benign": 0, "normal": 0, "0": 0}
+IDENTITY = ["sample_id", "path", "patient_id", "exam_id", "side", "view"]
 PER_IMAGE = ["path", "patient_id", "split", "exam_id", "side", "view", "site", "density"]
 
 
@@ -19,27 +20,14 @@ def read(path: Path) -> Index:
     """An image is malignant if any of its rows is."""
     table = read_table(path, ["path", "patient_id", "label"])
     findings = adopt_headings(table, ["sample_id", *PER_IMAGE, *BOX, "mask", *LEXICON], ["label"])
-    table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
-    rows = pd.DataFrame(
-        {
-            "sample_id": table.filled("sample_id") if (table.raw("sample_id") != "").any() else table.raw("path"),
-            "patient_id": table.identifiers("patient_id"),
-            "label": table.choice("label", LABELS),
-            "normal": (categories(table, "label") == "normal").astype(int),
-            "path": file_paths(table, "path").map(os.path.normpath),
-            "split": given_split(table),
-            "exam_id": table.text("exam_id"),
-            "side": table.choice("side", SIDES),
-            "view": categories(table, "view").str.upper(),
-            **{name: categories(table, name) for name in ["site", "density", *LEXICON]},
-            "mask": file_paths(table, "mask"),
-        }
-    ).join(_boxes(table))
-    for column in PER_IMAGE:
-        stated = rows[column].replace("", None)
-        earlier = stated.groupby(rows.sample_id).transform("first")
-        table.refuse(stated.notna() & (stated != earlier), column, "contradicts an earlier row for the same image")
-        rows[column] = earlier.fillna("")
+    rows = _rows(table).assign(
+        label=table.choice("label", LABELS),
+        normal=(categories(table, "label") == "normal").astype(int),
+        split=given_split(table),
+        **{name: categories(table, name) for name in ["site", "density", *LEXICON]},
+        mask=file_paths(table, "mask"),
+    )
+    rows = _settle(table, rows.join(_boxes(table)), PER_IMAGE)
     others = audit_columns(table, rows.columns)
     samples = (
         rows.assign(**others)
@@ -49,6 +37,37 @@ def read(path: Path) -> Index:
     described = rows.x0.notna() | (rows[["mask", *LEXICON]] != "").any(axis=1)
     lesions = rows.loc[described, ["sample_id", "label", *BOX, "mask", *LEXICON]]
     return Index(samples, lesions, [path, *map(Path, {*samples.path, *lesions["mask"]} - {""})], findings)
+
+
+def read_unlabelled(path: Path) -> pd.DataFrame:
+    """The images of a table that is to be scored, and the breast that each shows."""
+    table = read_table(path, ["path", "patient_id"])
+    adopt_headings(table, IDENTITY, ["label"])
+    return _settle(table, _rows(table), IDENTITY[1:]).drop_duplicates("sample_id", ignore_index=True)
+
+
+def _rows(table: UserTable) -> pd.DataFrame:
+    table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
+    return pd.DataFrame(
+        {
+            "sample_id": table.filled("sample_id") if (table.raw("sample_id") != "").any() else table.raw("path"),
+            "path": file_paths(table, "path").map(os.path.normpath),
+            "patient_id": table.identifiers("patient_id"),
+            "exam_id": table.text("exam_id"),
+            "side": table.choice("side", SIDES),
+            "view": categories(table, "view").str.upper(),
+        }
+    )
+
+
+def _settle(table: UserTable, rows: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
+    """What one row says of an image holds for its other rows."""
+    for column in columns:
+        stated = rows[column].replace("", None)
+        earlier = stated.groupby(rows.sample_id).transform("first")
+        table.refuse(stated.notna() & (stated != earlier), column, "contradicts an earlier row for the same image")
+        rows[column] = earlier.fillna("")
+    return rows
 
 
 def _boxes(table: UserTable) -> pd.DataFrame:

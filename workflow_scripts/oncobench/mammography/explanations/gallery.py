@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
-from oncobench.cohorts.jobs import Store
 from oncobench.cohorts.sheets import sample_numbers
 from oncobench.cohorts.study import Illustration, Picture
 from oncobench.imaging.geometry import cut, patch_boxes
@@ -25,12 +24,12 @@ GALLERY_ROWS = 100
 
 
 def illustrate(
-    files: Store, pictured: dict[str, Pictured], manifest: pd.DataFrame, figure_path: Callable[[str], Path]
+    pictured: dict[str, Pictured], manifest: pd.DataFrame, figure_path: Callable[[str], Path]
 ) -> list[Illustration]:
     """One for each model that points at patches."""
-    store, shown = ImageStore(files), []
+    shown = []
     for model, own in pictured.items():
-        folds = load_evidence(own.evidence)
+        store, folds = ImageStore(own.store), load_evidence(own.evidence)
         if not folds[0].scores.shape[1]:
             continue
         shown.append(Illustration(model, _cases(manifest, store, folds)))

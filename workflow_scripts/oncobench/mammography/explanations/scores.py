@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -66,7 +67,7 @@ def score_explanations(job: ScoreExplanations) -> None:
         if found.scores.shape[1]:
             explanations += _ranked(found, classes, store.size)
             exported += [
-                patch_rows(found, row, store.size, store.transform(sample).inverse)
+                patch_rows(found, row, store.size, partial(store.in_original, sample))
                 for row, sample in enumerate(found.samples)
             ]
         if found.has_prototypes:
@@ -122,7 +123,7 @@ def _judge_prototypes(evidence: Evidence, lesions: Lesions, store: ImageStore) -
     unseen = lesions.hits(evidence.samples[rows], evidence.scores[own], patch_boxes(evidence.centres[own], store.size))
     on_test = coherence(describe_prototypes(unseen, evidence.weights, store.lesions), store.lesions)
     return table, coherence(table, store.lesions) | {
-        f"test_{name}": on_test[name] for name in ("relevance", "specialization") if name in on_test
+        f"test_{name}": value for name, value in on_test.items() if name.startswith(("relevance", "specialization"))
     }
 
 

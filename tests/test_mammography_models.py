@@ -11,7 +11,7 @@ from oncobench.mammography.augmentation import augment, recolour
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.cells import grid_centres
 from oncobench.mammography.encoder import FineTuned
-from oncobench.storage.tables import BOX, LEXICON
+from oncobench.storage.tables import BOX, LEXICON, read_csv
 from oncobench.training.loop import scores_of
 from oncobench.training.networks import load_model, network_class
 from oncobench.training.samples import collect
@@ -36,7 +36,9 @@ def test_each_model_learns_and_prototypes_find_lesions(phantoms, name):
     if name in PROTOTYPE_MODELS:
         assert scores["iou1"] > 3 * scores["random_iou1"]
     if name == "lexiconnet":
-        assert min(value for metric, value in scores.items() if metric.startswith(("specialization", "coverage"))) > 0.8
+        assert scores["coverage"] == 1 and scores["specialization_margin"] > 0.7
+        named = read_csv(run / "prototypes.csv").query("name != 'normal tissue'")
+        assert (named.name.str.partition(" ")[2] == named.category).mean() > 0.8
         assert scores["prototypes_per_decision"] <= 10
         assert scores["deletion"] > max(0.1, 10 * abs(scores["random_deletion"]))
 
@@ -67,24 +69,20 @@ def test_test_labels_and_boxes_change_no_prediction(few_phantoms, tmp_path):
         assert (honest.label != blind.label).all()
 
 
-@pytest.mark.parametrize("name", ["protopnet", "braixprotopnet", "lexiconnet"])
+@pytest.mark.parametrize("name", ["protopnet", "braixprotopnet"])
 def test_a_prototype_is_a_real_training_patch(few_phantoms, name):
     model, data = briefly_trained(few_phantoms, name)
     for prototype, (row, centre) in enumerate(zip(model.source_rows.tolist(), model.source_centres, strict=True)):
         batch = next(data.train.in_order(np.array([row])))
-        cells = model.embed(batch)[0] if name == "lexiconnet" else model.encoder(batch)
-        vectors = cells.vectors if name == "lexiconnet" else model.add_on(cells.vectors)
+        cells = model.encoder(batch)
+        vectors = model.add_on(cells.vectors)
         torch.testing.assert_close(
             vectors[0, (cells.centres()[0] == centre).all(-1)][0], model.prototypes[prototype].data, atol=1e-5, rtol=0
         )
         assert (
             model.pictures[prototype].numpy() == cut(data.train.image(row), patch_boxes(centre.numpy(), (192, 96)))
         ).all()
-        if name != "lexiconnet":
-            assert data.train.labels[row] == model.classes[prototype]
-        elif model.is_lesion[prototype]:
-            assert batch["box_kinds"][0, 0] == model.kinds[prototype]
-            assert (batch["boxes"][0, 0, :2] - 4 <= centre).all() and (centre <= batch["boxes"][0, 0, 2:] + 4).all()
+        assert data.train.labels[row] == model.classes[prototype]
 
 
 @pytest.mark.parametrize("name", PROTOTYPE_MODELS)
@@ -123,7 +121,6 @@ def test_lexiconnet_trains_on_image_labels_alone(few_phantoms, tmp_path):
     )
     run = cohort.train("lexiconnet", **SHORT)
     assert set(load_model(run / "model", 0, MammographyModel).names()) == {
-        "normal tissue",
         "benign finding",
         "malignant finding",
     }

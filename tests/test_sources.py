@@ -79,6 +79,12 @@ def test_cbis_counts_under_both_protocols(cbis):
     assert strict[strict.split != "excluded"].groupby("patient_id").split.nunique().max() == 1
 
 
+def test_cbis_masses_are_the_official_mass_films(cbis):
+    masses = cbis_ddsm.read_masses(cbis.searched[0])
+    assert masses.samples.split.value_counts().to_dict() == {"train": 1231, "test": 361}
+    assert len(masses.lesions_or_scans) == 1696
+
+
 def test_cbis_masks_are_told_from_crops(cbis):
     assert len(cbis.lesions_or_scans) == 3568
     assert {pydicom.dcmread(path, stop_before_pixels=True).Rows for path in cbis.lesions_or_scans["mask"]} == {70}

@@ -26,6 +26,7 @@ demo-kidney:
 
 cbis-ddsm: {source: cbis-ddsm, path: cbis-ddsm}
 cbis-ddsm-published: {like: cbis-ddsm, protocol: published}
+cbis-ddsm-mass: {source: cbis-ddsm-mass, path: cbis-ddsm}
 cmmd: {source: cmmd, path: cmmd}
 cmmd-published: {like: cmmd, protocol: published}
 vindr-mammo: {source: vindr-mammo, path: vindr-mammo, shards: 32}

@@ -25,6 +25,9 @@ class Source:
 _SOURCES, _DOWNLOADS = "oncobench.cohorts.sources", "oncobench.cohorts.download.datasets"
 SOURCES = {
     "cbis-ddsm": Source("mammography", f"{_SOURCES}.cbis_ddsm:read", download=f"{_DOWNLOADS}:fetch_cbis_ddsm"),
+    "cbis-ddsm-mass": Source(
+        "mammography", f"{_SOURCES}.cbis_ddsm:read_masses", download=f"{_DOWNLOADS}:fetch_cbis_ddsm"
+    ),
     "cmmd": Source("mammography", f"{_SOURCES}.cmmd:read", download=f"{_DOWNLOADS}:fetch_cmmd"),
     "vindr-mammo": Source("mammography", f"{_SOURCES}.vindr_mammo:read", download=f"{_DOWNLOADS}:require_vindr_mammo"),
     "mammography-table": Source(

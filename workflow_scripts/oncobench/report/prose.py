@@ -9,6 +9,7 @@ from oncobench.storage.files import Json
 
 DATASETS = {
     "cbis-ddsm": "CBIS-DDSM (Sawyer-Lee et al. 2016, doi:10.7937/K9/TCIA.2016.7O02S9CY)",
+    "cbis-ddsm-mass": "the films of CBIS-DDSM with a mass (Sawyer-Lee et al. 2016, doi:10.7937/K9/TCIA.2016.7O02S9CY)",
     "cmmd": "CMMD (Cui et al. 2021, doi:10.7937/tcia.eqde-4b16)",
     "vindr-mammo": "VinDr-Mammo (Pham et al. 2022, doi:10.13026/br2v-7517), with BI-RADS 4 and 5 as positive",
     "mmist-ccrcc": "MMIST-ccRCC (Mota et al. 2024, arXiv:2405.01658)",

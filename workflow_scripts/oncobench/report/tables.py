@@ -22,6 +22,7 @@ COHERENCE = {
     "specialization": "Specialization: type",
     "specialization_shape": "shape",
     "specialization_margin": "margin",
+    "test_specialization_margin": "margin, on test",
     "specialization_morphology": "morphology",
     "specialization_distribution": "distribution",
     "uniqueness": "Uniqueness",
@@ -132,7 +133,7 @@ def further_tables(cohort: CohortResults) -> Iterator[Table]:
             "Malignant against benign lesions",
             "Normal images are left out, so finding a lesion is not enough.",
         ),
-        ("per breast", "Per breast", "A breast scores the mean of its views."),
+        ("per breast", "Per breast", "A breast scores the mean of its views, unless the model judges them together."),
         ("per exam", "Per exam", "An exam scores its more suspicious breast."),
         (
             "kept under strict",

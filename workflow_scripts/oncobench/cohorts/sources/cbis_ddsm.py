@@ -40,11 +40,17 @@ class Picture(NamedTuple):
     path: str
 
 
-def read(path: Path) -> Index:
-    """Join the tables to the files by series UID."""
+def read_masses(path: Path) -> Index:
+    """The films with a mass, in the official split."""
+    return read(path, "mass")
+
+
+def read(path: Path, kind: str = "") -> Index:
+    """Join the tables to the files by series UID. A `kind` keeps one type of lesion."""
     require_folder(path, "CBIS-DDSM")
     files = tree(path)
     lesions = read_lesions(files, path)
+    lesions = lesions[lesions.lesion_type.str.startswith(kind)].reset_index(drop=True)
     series = _pictures_by_series(files)
     images = {uid: max(series[uid]) for uid in lesions.image_series if series[uid]}
     lesions["path"] = [images[uid].path if uid in images else "" for uid in lesions.image_series]

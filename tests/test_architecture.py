@@ -25,7 +25,7 @@ TOY_REGISTRY = """
 STUDIES["texts"] = "oncobench.toy.study:Texts"
 TASKS["amount"] = "oncobench.toy.learning:Amount"
 SOURCES["text-table"] = Source("texts", "oncobench.toy.learning:read", ("task",))
-MODELS["texts"] = {"counts": BuiltIn("oncobench.toy.learning", any_task=True)}
+MODELS["texts"] = {"counts": BuiltIn("oncobench.toy.learning", tasks=())}
 """
 
 

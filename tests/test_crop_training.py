@@ -22,7 +22,7 @@ from oncobench.mammography.preprocess import prepare_image
 from oncobench.mammography.samples import Mammograms
 from oncobench.mammography.store import ImageStore
 from oncobench.storage.tables import BOX, read_csv
-from oncobench.training.calibration import calibrate
+from oncobench.tasks.calibration import calibrate
 from oncobench.training.networks import load_model
 from oncobench.workflow.running import run_here
 from tests.commands import ROOT

@@ -24,7 +24,7 @@ class Amount(Task):
     outcome, scores, compared = ("amount",), ("estimate",), ("r2",)
     headline, chance = {"r2": "R²"}, 0
 
-    def read_outcome(self, table, horizon_days):
+    def read_outcome(self, table, timing):
         return {"amount": table.numbers("amount")}
 
     def strata(self, samples):
@@ -33,14 +33,14 @@ class Amount(Task):
     def loss(self, output, batch):
         return (output - batch["amount"]).square()
 
-    def scores_of(self, output):
+    def scores_of(self, output, settled):
         return {"estimate": output}
 
     def validate(self, targets, scores):
         error = float(np.mean((targets["amount"] - scores["estimate"]) ** 2))
         return 1 - error / float(np.var(targets["amount"])), error
 
-    def measures(self, run):
+    def measures(self, run, judging):
         def estimate(weights):
             means = run.amount.to_numpy() @ weights / weights.sum(0)
             spread = (np.subtract.outer(run.amount.to_numpy(), means) ** 2 * weights).sum(0)

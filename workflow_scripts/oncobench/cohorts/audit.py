@@ -1,7 +1,8 @@
 """Checks for leakage and weak evidence."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import pandas as pd
@@ -13,7 +14,7 @@ from oncobench.cohorts.study import Study, study_named
 from oncobench.cohorts.twins import pictures, respelt, shared_pictures
 from oncobench.storage.tables import PREDICTOR, read_csv, write_csv
 from oncobench.storage.user_table import column_key
-from oncobench.tasks.base import task_named
+from oncobench.tasks.base import Task, task_named, task_of
 
 ENOUGH_PATIENTS = 10
 RECORDED = ["site", "side", "view", "density"]
@@ -26,16 +27,18 @@ class AuditRules:
     study: Study[Any]
     strict: bool = True
     accept: Sequence[str] = ()
-    external: bool = False
+    sides: Sequence[str] = ("train", "test")
+    task: Task = field(default_factory=lambda: task_named("binary"))
 
 
 def write_audit(job: AuditCohort) -> None:
     """Audit a cohort, with the task's strata as its labels."""
     manifest, splits = read_csv(job.manifest), read_csv(job.splits)
-    manifest["label"] = task_named(job.task).strata(manifest)
+    task = task_of(job.task, manifest)
+    manifest["label"] = task.strata(manifest)
     inspected, lesions_or_scans = read_csv(job.store.inspected), read_csv(job.store.lesions_or_scans)
     on_reading = map(Finding._make, read_csv(job.on_reading).itertuples(index=False))
-    rules = AuditRules(study_named(job.study), job.protocol == "strict", job.accept, job.external)
+    rules = AuditRules(study_named(job.study), job.protocol == "strict", job.accept, job.sides, task)
     write_csv(audit_cohort(manifest, inspected, lesions_or_scans, splits, rules, on_reading), job.audit)
 
 
@@ -49,14 +52,15 @@ def audit_cohort(
 ) -> pd.DataFrame:
     """A row per finding, the gravest first."""
     labelled = manifest[manifest.label.notna()]
-    if rules.external:
+    in_use = labelled[labelled.sample_id.isin(splits.sample_id[splits.split != "excluded"])]
+    concerns = rules.task.concerns(in_use) if len(in_use) else ()
+    if "train" not in rules.sides:
         labelled = labelled.assign(split="")
     findings = [
         *_leaks(labelled, inspected, splits, rules.strict),
         *_left_out(splits, lesions_or_scans),
-        *_class_sizes(
-            splits.merge(labelled[["sample_id", "label"]]), ["test"] if rules.external else ["train", "test"]
-        ),
+        *(remark("follow_up", STOP if concern.stops else WARNING, concern.text) for concern in concerns),
+        *_class_sizes(splits.merge(labelled[["sample_id", "label"]]), rules),
         *rules.study.findings(labelled, inspected, splits),
         *_shortcuts(labelled, inspected, splits, rules),
     ]
@@ -114,9 +118,9 @@ def _left_out(splits: pd.DataFrame, lesions_or_scans: pd.DataFrame) -> Iterator[
         )
 
 
-def _class_sizes(samples: pd.DataFrame, sides: list[str]) -> Iterator[Finding]:
+def _class_sizes(samples: pd.DataFrame, rules: AuditRules) -> Iterator[Finding]:
     patients = samples.groupby(["fold", "split", "label"]).patient_id.nunique()
-    for split, label, word in [(split, *kind) for split in sides for kind in ((1, "positive"), (0, "negative"))]:
+    for split, (label, word) in product(rules.sides, rules.task.needed_strata.items()):
         counts = [patients.get((fold, split, label), 0) for fold in samples.fold.unique()] or [0]
         count = sum(counts) if split == "test" else min(counts)
         if count == 0:

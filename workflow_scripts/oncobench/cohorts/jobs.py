@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from pkgutil import resolve_name
 
-from oncobench.config.keys import Download, Phantoms
+from oncobench.config.keys import Download, Phantoms, SplitBy
 from oncobench.config.registry import SOURCES
 from oncobench.storage.files import write_json
-from oncobench.workflow.job import Job, Needs, Output, Shown, Stage
+from oncobench.workflow.job import Job, Needs, Output, Shown, Stage, UserFile
 from oncobench.workflow.keys import Trace
 
 DECODERS = ("numpy", "pydicom", "pillow", "opencv-python-headless", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg")
@@ -42,7 +42,7 @@ class DownloadDataset(Job):
 class WritePhantoms(Job):
     """Writes a synthetic cohort, as a user's table and files."""
 
-    stage = Stage("", 1, ("numpy", "opencv-python-headless"), "images")
+    stage = Stage("", 2, ("numpy", "opencv-python-headless"), "images")
     source: str
     phantoms: Phantoms
 
@@ -57,7 +57,7 @@ class WritePhantoms(Job):
 class IndexDataset(Job):
     """Lists a dataset's samples, whatever the protocol."""
 
-    stage = Stage("", 2, ("pandas", "idc-index-data"), "images", Needs(minutes=120))
+    stage = Stage("", 3, ("pandas", "idc-index-data"), "images", Needs(minutes=120))
     source: str
     path: str
     options: dict[str, object]
@@ -81,13 +81,16 @@ class WriteManifest(Job):
     samples: Path
     lesions_or_scans: Path
     protocol: str
+    source: str
+    columns: list[str]  # those that the config names
+    table: UserFile | None  # where they may be found
 
     manifest = Output("{job}/manifest.csv")
 
     def run(self, trace: Trace) -> None:
         from oncobench.cohorts.manifest import write_manifest
 
-        write_manifest(self.samples, self.lesions_or_scans, self.protocol, self.manifest)
+        write_manifest(self)
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,7 @@ class SplitRules:
     test_share: float = 0.2
     validation_share: float = 0.1
     splits: str = ""  # an earlier splits.csv to follow
+    split_by: SplitBy | None = None
     external: bool = False  # everyone is a test patient
     stated: tuple[str, ...] = ()  # the keys that the user wrote, and that must therefore have an effect
 
@@ -164,10 +168,28 @@ class SplitPatients(Job):
 
 
 @dataclass(frozen=True)
+class SealTestSet(Job):
+    """The cohort as `score_on: validation` shows it: validation samples take the place of the test samples."""
+
+    stage = Stage("", 1, local=True)
+    whole_manifest: Path
+    whole_splits: Path
+    task: str
+
+    manifest = Output("{job}/manifest.csv")
+    splits = Output("{job}/splits.csv")
+
+    def run(self, trace: Trace) -> None:
+        from oncobench.cohorts.approve import seal
+
+        seal(self)
+
+
+@dataclass(frozen=True)
 class AuditCohort(Job):
     """Looks for leaks, shortcuts and weak evidence."""
 
-    stage = Stage("audit", 2, ("pandas", "scipy"), local=True)
+    stage = Stage("audit", 3, ("pandas", "scipy"), local=True)
     manifest: Path
     store: Store
     splits: Path
@@ -176,7 +198,7 @@ class AuditCohort(Job):
     task: str
     protocol: str
     accept: list[str]
-    external: bool
+    sides: list[str]  # those that must hold both classes
 
     audit = Output("{job}/audit.csv", Shown("Audit", "audit", "findings"))
 
@@ -209,13 +231,17 @@ class ApproveCohort(Job):
 class CheckOverlap(Job):
     """Before one cohort's model is scored on another. Each list holds the scored cohort's file, then the lender's."""
 
-    stage = Stage("", 2, local=True)
+    stage = Stage("", 3, local=True)
     blinded: list[Path]
     inspected: list[Path]
+    manifests: list[Path]
+    tasks: list[str]
+    accept: list[str]
 
     checked = Output("{job}.json")
 
     def run(self, trace: Trace) -> None:
-        from oncobench.cohorts.overlap import require_disjoint
+        from oncobench.cohorts.overlap import require_alike, require_disjoint
 
+        require_alike(self)
         require_disjoint(self.blinded, self.inspected, self.checked)

@@ -4,14 +4,19 @@ from pathlib import Path
 
 import pandas as pd
 
+from oncobench.cohorts.jobs import WriteManifest
+from oncobench.cohorts.named_columns import add_named
 from oncobench.storage.tables import read_csv, with_whole_numbers, write_csv
 
 FIRST = ["sample_id", "patient_id", "label"]
 
 
-def write_manifest(samples: Path, lesions_or_scans: Path, protocol: str, manifest: Path) -> None:
+def write_manifest(job: WriteManifest) -> None:
     """Write every listed sample, the excluded ones too."""
-    write_csv(apply_protocol(read_csv(samples), read_csv(lesions_or_scans), protocol), manifest)
+    samples = apply_protocol(read_csv(job.samples), read_csv(job.lesions_or_scans), job.protocol)
+    write_csv(
+        add_named(samples, job.columns, job.source, Path(job.table.path if job.table else job.source)), job.manifest
+    )
 
 
 def apply_protocol(samples: pd.DataFrame, lesions_or_scans: pd.DataFrame, protocol: str) -> pd.DataFrame:

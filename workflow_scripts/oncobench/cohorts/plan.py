@@ -9,7 +9,7 @@ from oncobench.cohorts import jobs
 from oncobench.config.keys import SPLIT_KEYS, Cohort, Config, Entry
 from oncobench.config.registry import SOURCES
 from oncobench.storage.files import fingerprint
-from oncobench.workflow.job import Job, Needs, Place
+from oncobench.workflow.job import Job, Needs, Place, UserFile
 
 if TYPE_CHECKING:
     from oncobench.cohorts.study import Study
@@ -38,6 +38,15 @@ class PlannedRun:
     trained: Path | None = None  # for a model that is trained here
 
 
+@dataclass(frozen=True)
+class Scored:
+    """The tables that all stages after training read. Their `test` samples are the ones to score."""
+
+    manifest: Path
+    splits: Path
+    blinded: Path
+
+
 class CohortPlan(Generic[Keys]):
     """Holds the jobs, and the paths of the files that later stages read."""
 
@@ -46,13 +55,20 @@ class CohortPlan(Generic[Keys]):
         self.jobs: dict[Path, Job] = {}
         self.index = index = self._index()
         self.path = index.path
-        self.manifest = self.add(
-            jobs.WriteManifest(self.at(cohort.name), index.samples, index.lesions_or_scans, cohort.protocol)
-        ).manifest
+        table = UserFile(self.path) if cohort.named_columns and SOURCES[cohort.source].identify else None
+        listing = index.samples, index.lesions_or_scans, cohort.protocol, cohort.source, cohort.named_columns, table
+        self.manifest = self.add(jobs.WriteManifest(self.at(cohort.name), *listing)).manifest
         self.store_name = self.store_folder(study.store_name(cohort))
         self.store = self.gather(self.store_name, [study.inspect(self, index, shard) for shard in range(cohort.shards)])
         study.plan_sheet(self)
-        self.splits, self.audit, self.blinded = self._split_and_audit(index)
+        self.splits = self._split()
+        at, shown = self.at(cohort.name), (self.manifest, self.splits)
+        if cohort.score_on == "validation" and not cohort.is_external:
+            sealed = self.add(jobs.SealTestSet(at := self.at(cohort.name, "sealed"), *shown, cohort.task))
+            shown = sealed.manifest, sealed.splits
+        self.audit = self._audit(*shown)
+        self.blinded = self._approve(self.at(cohort.name), self.manifest, self.splits)
+        self.scored = Scored(*shown, self._approve(at, *shown))
 
     def at(self, *names: str, needs: Needs | None = None, conda: str = "") -> Place:
         """The place of a job whose name is made of these folders."""
@@ -90,26 +106,33 @@ class CohortPlan(Generic[Keys]):
             self.add(jobs.DownloadDataset(at, cohort.source, origin, cohort.download, options))
         return self.add(jobs.IndexDataset(at, cohort.source, str(generated or origin), options, generated))
 
-    def _split_and_audit(self, index: jobs.IndexDataset) -> tuple[Path, Path, Path]:
-        cohort, at = self.cohort, self.at(self.cohort.name)
+    def _split(self) -> Path:
+        cohort = self.cohort
         rules = jobs.SplitRules(
             protocol=cohort.protocol,
             external=cohort.is_external,
             stated=tuple(sorted(cohort.stated.intersection(SPLIT_KEYS))),
             **{key: getattr(cohort, key) for key in SPLIT_KEYS},
         )
-        splits = self.add(jobs.SplitPatients(at, self.manifest, self.store.inspected, cohort.task, rules)).splits
+        job = jobs.SplitPatients(self.at(cohort.name), self.manifest, self.store.inspected, cohort.task, rules)
+        return self.add(job).splits
+
+    def _audit(self, manifest: Path, splits: Path) -> Path:
+        cohort = self.cohort
+        tests = cohort.test_share or cohort.folds > 1 or cohort.split_by or cohort.score_on == "validation"
         audit = jobs.AuditCohort(
-            at,
-            self.manifest,
+            self.at(cohort.name),
+            manifest,
             self.store,
             splits,
-            index.findings,
+            self.index.findings,
             study=cohort.study,
             task=cohort.task,
             protocol=cohort.protocol,
             accept=cohort.accept,
-            external=cohort.is_external,
+            sides=["test"] if cohort.is_external else ["train", *["test"] * bool(tests)],
         )
-        approval = jobs.ApproveCohort(at, self.manifest, splits, self.add(audit).audit, cohort.task, self.path)
-        return splits, audit.audit, self.add(approval).blinded
+        return self.add(audit).audit
+
+    def _approve(self, at: Place, manifest: Path, splits: Path) -> Path:
+        return self.add(jobs.ApproveCohort(at, manifest, splits, self.audit, self.cohort.task, self.path)).blinded

@@ -1,19 +1,23 @@
 """Patient-wise splits. With a given split, no test label takes part in any choice."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from oncobench.cohorts.draws import draw_folds, draw_published_validation, draw_split
 from oncobench.cohorts.jobs import SplitPatients, SplitRules
+from oncobench.cohorts.named_columns import as_words, named
+from oncobench.cohorts.split_by import tested_by
 from oncobench.cohorts.twins import pictures, shared_pictures, split_groups
+from oncobench.config.keys import SplitBy
 from oncobench.errors import InputError
 from oncobench.storage.files import set_aside
 from oncobench.storage.identifiers import plain_spelling
 from oncobench.storage.tables import FORMAT, read_csv, write_csv
 from oncobench.storage.user_table import read_table
-from oncobench.tasks.base import task_named
+from oncobench.tasks.base import task_of
 from oncobench.workflow.keys import Trace
 
 RANK = {"train": 0, "validation": 1, "test": 2}
@@ -24,10 +28,10 @@ LEAK = "the patient, or a copy of their pixels, is also held out"
 def write_splits(job: SplitPatients, trace: Trace) -> None:
     """An earlier split that differs moves to `superseded/`."""
     manifest, earlier = read_csv(job.manifest), None
-    if job.rules.splits and not job.rules.external:
+    if job.rules.splits and not (job.rules.external or job.rules.split_by):
         trace.read(job.rules.splits)
         earlier = read_earlier(Path(job.rules.splits), manifest, job.rules.folds)
-    manifest["label"] = task_named(job.task).strata(manifest)
+    manifest["label"] = task_of(job.task, manifest).strata(manifest)
     table = make_splits(manifest, read_csv(job.inspected), job.rules, earlier).assign(format=FORMAT)
     write_csv(table, fresh := job.splits.with_name(".new-splits.csv"))
     if job.splits.exists() and job.splits.read_bytes() != fresh.read_bytes():
@@ -69,6 +73,8 @@ def make_splits(
     manifest: pd.DataFrame, inspected: pd.DataFrame, rules: SplitRules, earlier: pd.DataFrame | None = None
 ) -> pd.DataFrame:
     """A row per sample and fold. `earlier` has the sides that are already settled, and "" for the others."""
+    if rules.split_by and not rules.external:
+        return _split_by_column(manifest, inspected, rules, rules.split_by)
     samples = manifest[["sample_id", "patient_id", "label", "split"]].assign(group=manifest.patient_id)
     unusable = inspected[inspected.excluded != ""].set_index("sample_id").excluded
     samples["reason"] = manifest.excluded.where(
@@ -94,6 +100,19 @@ def make_splits(
             rows.loc[_leaks(rows, rows.split), ["split", "reason"]] = "excluded", LEAK
         folds.append(rows)
     return pd.concat(folds, ignore_index=True)[["sample_id", "patient_id", "fold", "split", "reason"]]
+
+
+def _split_by_column(manifest: pd.DataFrame, inspected: pd.DataFrame, rules: SplitRules, by: SplitBy) -> pd.DataFrame:
+    """Each fold is treated as a given test set, so a patient who is on both sides leaves the training side."""
+    blank = (as_words(named(manifest, by.column)) == "") & (manifest.excluded == "")
+    manifest = manifest.assign(
+        excluded=manifest.excluded.mask(blank, f"no value for {by.column}, which decides the split")
+    )
+    given, folds = replace(rules, protocol="strict", folds=1, test_share=0, split_by=None, stated=()), []
+    for fold, tested in enumerate(tested_by(manifest[manifest.excluded == ""], by)):
+        sides = tested.map({True: "test", False: "train"}).reindex(manifest.index, fill_value="")
+        folds.append(make_splits(manifest.assign(split=sides), inspected, given).assign(fold=fold))
+    return pd.concat(folds, ignore_index=True)
 
 
 def _require_effect(given: pd.Series, rules: SplitRules) -> None:

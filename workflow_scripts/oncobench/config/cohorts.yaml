@@ -23,6 +23,12 @@ demo-kidney:
     - clingen
     - {name: wsi, params: {optimiser: adamw, rate: 0.001}}  # the published rate needs the full schedule
     - early-mean
+demo-survival:
+  like: demo-kidney
+  task: survival
+  horizon_days: 1826.25
+  subgroups: [sex]
+  models: [cox, stacked, early-mean, {name: stage, column: stage}]
 
 cbis-ddsm: {source: cbis-ddsm, path: cbis-ddsm}
 cbis-ddsm-published: {like: cbis-ddsm, protocol: published}
@@ -41,3 +47,10 @@ mmist-ccrcc:
     [ct, mri, wsi, clingen, late-weighted, late-learned, early-mean, early-concat, early-mean-recon,
      early-concat-recon, early-mean-meanfill, early-mean-zerofill, stacked, stage-alone, plain-baseline]
 mmist-ccrcc-published: {like: mmist-ccrcc, protocol: published}
+mmist-ccrcc-survival:
+  source: mmist-ccrcc-survival
+  path: mmist-ccrcc
+  follow_up: follow-up
+  horizon_days: 1826.25
+  folds: 5
+  models: [cox, stacked, stage-alone]

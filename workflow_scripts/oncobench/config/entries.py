@@ -1,11 +1,14 @@
 """A cohort's model entries, with their settings resolved from the model's file and the config."""
 
+import math
 from contextlib import suppress
+from dataclasses import replace
 from importlib.util import find_spec
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from oncobench.config.keys import Cohort, Entry, ModelSpec
+from oncobench.config.keys import MOST_CANDIDATES, Cohort, Entry, ModelSpec
 from oncobench.config.registry import MODELS, BuiltIn
 from oncobench.config.settings import ModelSettings, Values, declared_settings, literal, type_of_default
 from oncobench.config.validation import build, config_error, conform, conform_keys, types_of
@@ -16,18 +19,38 @@ def resolve_entry(written: object, cohort: Cohort, where: str) -> Entry:
     """An item of `models`, which is a name or a mapping."""
     entry = build(Entry, written if isinstance(written, dict) else {"name": written}, where)
     where = f"{where}.{entry.name}"
-    if sum(map(bool, [entry.file, entry.predictions, entry.trained_on])) > 1:
-        raise config_error(where, "give only one of file, predictions and trained_on.")
+    if sum(map(bool, [entry.file, entry.predictions, entry.trained_on, entry.column])) > 1:
+        raise config_error(where, "give only one of file, predictions, trained_on and column.")
     if entry.patches and not (entry.predictions and cohort.takes_patches):
         raise config_error(where, "patches go with the predictions of a mammography model.")
-    if entry.model and (entry.file or entry.predictions):
-        raise config_error(where, "model has no effect beside file or predictions.")
+    if entry.model and (entry.file or entry.predictions or entry.column):
+        raise config_error(where, "model has no effect beside file, predictions or column.")
     entry.model = entry.model or entry.name
-    if not (entry.predictions or entry.trained_on):
+    if not (entry.predictions or entry.trained_on or entry.column):
         _resolve_settings(entry, cohort, where)
-    elif entry.params or entry.conda:
-        raise config_error(where, "params and conda have no effect on a model that is not trained here.")
+        _resolve_candidates(entry, cohort, where)
+    elif entry.params or entry.conda or entry.tune:
+        raise config_error(where, "tune, params and conda have no effect on a model that is not trained here.")
     return entry
+
+
+def _resolve_candidates(entry: Entry, cohort: Cohort, where: str) -> None:
+    """Each is checked as if it stood under `params`."""
+    assert entry.spec
+    if not entry.tune:
+        return
+    for key in entry.tune.keys() & entry.params.keys():
+        raise config_error(f"{where}.params.{key}", "this would have no effect, as it is tuned.")
+    if not 1 <= math.prod(map(len, entry.tune.values())) <= MOST_CANDIDATES:
+        raise config_error(f"{where}.tune", f"the values must make between 1 and {MOST_CANDIDATES} combinations.")
+    for values in product(*entry.tune.values()):
+        candidate = replace(entry, params=entry.params | dict(zip(entry.tune, values, strict=True)))
+        _resolve_settings(candidate, cohort, where)
+        assert candidate.spec
+        settings = candidate.spec.settings.items()
+        entry.candidates.append(
+            {key: new for key, new in settings if key in entry.tune or new != entry.spec.settings[key]}
+        )
 
 
 def _resolve_settings(entry: Entry, cohort: Cohort, where: str) -> None:
@@ -57,7 +80,7 @@ def _built_in(name: str, cohort: Cohort, where: str) -> BuiltIn:
     known = MODELS[cohort.study]
     if name not in known:
         raise config_error(where, f"there is no model '{name}'. {suggest(name, known)}")
-    if cohort.task != "binary" and not known[name].any_task:
+    if cohort.task and known[name].tasks and cohort.task not in known[name].tasks:
         raise config_error(where, f"'{name}' cannot be trained for the task {cohort.task}.")
     return known[name]
 

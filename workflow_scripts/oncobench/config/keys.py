@@ -7,7 +7,8 @@ from oncobench.config.ranges import Count, Range, Seed
 from oncobench.config.registry import SOURCES
 from oncobench.config.settings import ModelSettings, Values
 
-SPLIT_KEYS = ("folds", "split_seed", "test_share", "validation_share", "splits")
+SPLIT_KEYS = ("folds", "split_seed", "test_share", "validation_share", "splits", "split_by")
+MOST_CANDIDATES = 100
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class ModelSpec:
 
 @dataclass
 class Entry:
-    """One of a cohort's models: one to train, another tool's table, or another cohort's model."""
+    """One of a cohort's models: one to train, another tool's table, another cohort's model, or a column."""
 
     name: str
     model: str = ""
@@ -31,6 +32,9 @@ class Entry:
     predictions: str = ""
     patches: str = ""
     trained_on: str = ""
+    column: str = ""
+    tune: dict[str, list[Any]] = field(default_factory=dict)
+    candidates: list[Values] = field(default_factory=list, init=False)  # each combination of `tune`
     spec: ModelSpec | None = field(default=None, init=False)  # of a model that is trained here
     active: set[str] = field(default_factory=set, init=False)  # the settings that have an effect
 
@@ -51,6 +55,14 @@ class Download:
     mirror: str = ""
 
 
+@dataclass(frozen=True)
+class SplitBy:
+    """Each value of the column is left out in turn, unless the test patients are those from some value on."""
+
+    column: str
+    test_from: Any = None
+
+
 @dataclass
 class Cohort:
     """The keys that every cohort has. Each study's subclass adds its own."""
@@ -58,17 +70,24 @@ class Cohort:
     default_models: ClassVar[tuple[str, ...]]
     own_model_settings: ClassVar[type[ModelSettings]] = ModelSettings  # what a user's model has besides its own
     takes_patches: ClassVar[bool] = False
+    inherited: ClassVar[tuple[str, ...]] = ("task", "decision_thresholds")  # by a cohort that only borrows models
 
     source: str
     path: str = ""
     like: str = ""
-    task: str = "binary"
+    task: str = ""
     protocol: Literal["strict", "published"] = "strict"
     folds: Annotated[int, Range(1, 20)] = 1
     split_seed: Seed = 8
-    test_share: Annotated[float, Range(above=0, most=0.9)] = 0.2
-    validation_share: Annotated[float, Range(above=0, most=0.5)] = 0.1
+    test_share: Annotated[float, Range(0, 0.9)] = 0.2
+    validation_share: Annotated[float, Range(0, 0.5)] = 0.1
     splits: str = ""
+    split_by: SplitBy | None = None
+    score_on: Literal["test", "validation"] = "test"
+    subgroups: list[str] = field(default_factory=list)
+    decision_thresholds: list[Annotated[float, Range(above=0, below=1)]] = field(
+        default_factory=lambda: [0.1, 0.2, 0.5]
+    )
     accept: list[str] = field(default_factory=list)
     shards: Annotated[int, Range(1, 256)] = 8
     params: dict[str, Any] = field(default_factory=dict)
@@ -92,7 +111,20 @@ class Cohort:
     @property
     def is_external(self) -> bool:
         """Whether it only tests other cohorts' models, so that every patient is a test patient."""
-        return all(entry.trained_on for entry in self.entries.values())
+        borrowed = [bool(entry.trained_on) for entry in self.entries.values() if not entry.column]
+        return bool(borrowed) and all(borrowed)
+
+    @property
+    def left_out_in_turn(self) -> str:
+        """The column whose values are the folds, if there is one."""
+        by = self.split_by
+        return by.column if by and by.test_from is None and not self.is_external else ""
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Those that the split, the subgroups or an entry reads."""
+        scores = [entry.column for entry in self.entries.values() if entry.column]
+        return sorted({*self.subgroups, *scores, *([self.split_by.column] if self.split_by else [])})
 
     def settle(self, where: str) -> None:
         """Fill in the defaults that depend on other keys, and refuse keys that do not go together."""
@@ -111,7 +143,7 @@ class Cohort:
 
     def must_match_lender(self) -> dict[str, object]:
         """What must be the same in a cohort whose model this one borrows."""
-        return {"task": self.task}
+        return {}
 
     def idle(self) -> dict[str, str]:
         """The keys that have no effect beside the others, each with the reason."""
@@ -124,8 +156,10 @@ class Cohort:
             idle["phantoms"] = "the cohort has a path"
         if self.folds > 1:
             idle["test_share"] = "with folds, every patient is tested once"
+        if self.split_by:
+            idle |= dict.fromkeys(["folds", "test_share", "splits"], "`split_by` decides who is tested")
         if self.is_external:
-            idle |= dict.fromkeys(SPLIT_KEYS, "a cohort that only borrows models is tested whole")
+            idle |= dict.fromkeys([*SPLIT_KEYS, "score_on"], "a cohort that only borrows models is tested whole")
         return idle
 
 
@@ -146,4 +180,5 @@ class Config:
 
     def seeds_of(self, entry: Entry) -> list[int]:
         """One table is one run: repeating it under each seed would fake a deviation of zero."""
-        return self.seeds[:1] if entry.predictions and "{seed}" not in entry.predictions else self.seeds
+        once = entry.column or (entry.predictions and "{seed}" not in entry.predictions)
+        return self.seeds[:1] if once else self.seeds

@@ -18,7 +18,7 @@ BUILT_IN = yaml.safe_load(Path(__file__).with_name("cohorts.yaml").read_text(enc
 NAME = r"[^\W_][\w.-]{0,79}"
 FOLDERS_IN_USE = {
     *("stores", "logs", "weights", "phantoms", "figures", "tables", "pilot"),
-    *("selection", "reconstruction", "superseded"),
+    *("selection", "reconstruction", "superseded", "sealed"),
 }
 
 
@@ -81,14 +81,14 @@ def _cohort(name: str, own: Written) -> Cohort:
     where = f"cohorts.{name}"
     written = {key: value for key, value in _inherit(name, merge(BUILT_IN, own)).items() if value is not None}
     stated = own.get(name, {})
+    if isinstance(written.get("split_by"), str):
+        written["split_by"] = {"column": written["split_by"]}
+    written = _from_lender(_typed(written, where), merge(BUILT_IN, own)) | written
     cohort = _typed(written, where)
     cohort.name, cohort.given, cohort.stated = name, set(written), written.keys() & stated.keys()
     if not (cohort.path or (cohort.phantoms and SOURCES[cohort.source].phantoms)):
         raise config_error(where, "a cohort needs a source and a path.")
-    if cohort.task not in TASKS:
-        raise config_error(f"{where}.task", f"'{cohort.task}' is unknown. {suggest(cohort.task, TASKS)}")
-    if cohort.task != "binary" and "task" not in cohort.source_options:
-        raise config_error(f"{where}.task", f"the source {cohort.source} has binary labels only.")
+    _settle_task(cohort, f"{where}.task")
     if cohort.models == []:
         raise config_error(f"{where}.models", "this needs at least one model.")
     cohort.settle(where)
@@ -97,10 +97,37 @@ def _cohort(name: str, own: Written) -> Cohort:
         _check_name(entry.name, f"{where}.models")
         if cohort.entries.setdefault(entry.name, entry) is not entry:
             raise config_error(f"{where}.models", f"'{entry.name}' is listed twice.")
+    _check_sealing(cohort, f"{where}.score_on")
     _check_effect(cohort, set(stated.get("params") or {}), where)
     if cohort.path:
         cohort.phantoms = None
     return cohort
+
+
+def _from_lender(cohort: Cohort, cohorts: Written) -> dict[str, Any]:
+    """A cohort that only borrows models reads its table as their cohort read its own, unless it says otherwise."""
+    items = [item if isinstance(item, dict) else {} for item in cohort.models or []]
+    lenders = [item.get("trained_on") for item in items if "column" not in item]
+    if not (lenders and all(isinstance(name, str) and name in cohorts for name in lenders)):
+        return {}
+    theirs = _inherit(str(lenders[0]), cohorts)
+    return {key: theirs[key] for key in cohort.inherited if theirs.get(key) is not None}
+
+
+def _settle_task(cohort: Cohort, where: str) -> None:
+    """It stays empty where the table's columns decide. The published protocols are all for binary labels."""
+    usual = SOURCES[cohort.source].task
+    if cohort.task and cohort.task not in TASKS:
+        raise config_error(where, f"'{cohort.task}' is unknown. {suggest(cohort.task, TASKS)}")
+    if cohort.task not in ("", usual) and "task" not in cohort.source_options:
+        raise config_error(where, f"the source {cohort.source} has {usual} labels only.")
+    cohort.task = cohort.task or usual or ("binary" if cohort.protocol == "published" else "")
+
+
+def _check_sealing(cohort: Cohort, where: str) -> None:
+    has_folds = cohort.left_out_in_turn or (cohort.folds > 1 and not cohort.split_by)
+    if cohort.score_on == "validation" and has_folds and not cohort.is_external:
+        raise config_error(where, "with folds, every patient is a test patient in one of them, so none can be sealed.")
 
 
 def _typed(written: Written, where: str) -> Cohort:

@@ -8,6 +8,7 @@ STUDIES = {
 }
 TASKS = {
     "binary": "oncobench.tasks.binary:Binary",
+    "survival": "oncobench.tasks.survival:Survival",
 }
 
 
@@ -17,7 +18,9 @@ class Source:
 
     study: str
     read: str
-    options: tuple[str, ...] = ()  # a source without "task" among them gives binary labels
+    options: tuple[str, ...] = ()
+    task: str = "binary"  # unless "task" is among its options; "" leaves it to the table's columns
+    identify: str = ""  # for a user's table, a function that gives each row's sample
     download: str = ""
     phantoms: str = ""
 
@@ -34,12 +37,24 @@ SOURCES = {
         "mammography",
         f"{_SOURCES}.mammography_table:read",
         phantoms="oncobench.cohorts.phantoms.mammograms:write_mammograms",
+        identify=f"{_SOURCES}.mammography_table:sample_ids",
     ),
-    "mmist-ccrcc": Source("kidney", f"{_SOURCES}.mmist_ccrcc:read", ("raw_scans",), f"{_DOWNLOADS}:fetch_mmist_ccrcc"),
+    "mmist-ccrcc": Source(
+        "kidney", f"{_SOURCES}.mmist_ccrcc:read", ("raw_scans",), download=f"{_DOWNLOADS}:fetch_mmist_ccrcc"
+    ),
+    "mmist-ccrcc-survival": Source(
+        "kidney",
+        f"{_SOURCES}.mmist_ccrcc:read_survival",
+        ("raw_scans", "follow_up", "horizon_days", "censor_at_days"),
+        "survival",
+        download=f"{_DOWNLOADS}:fetch_mmist_survival",
+    ),
     "multimodal-table": Source(
         "kidney",
         f"{_SOURCES}.multimodal_table:read",
-        ("predictors", "scans", "task", "horizon_days"),
+        ("predictors", "scans", "task", "horizon_days", "censor_at_days"),
+        "",
+        identify=f"{_SOURCES}.multimodal_table:sample_ids",
         phantoms="oncobench.cohorts.phantoms.kidneys:write_kidneys",
     ),
 }
@@ -51,7 +66,7 @@ class BuiltIn:
 
     module: str
     preset: dict[str, object] = field(default_factory=dict)
-    any_task: bool = False  # otherwise it is for binary labels alone
+    tasks: tuple[str, ...] = ("binary", "survival")  # none means any
 
 
 _MAMMOGRAPHY, _KIDNEY = "oncobench.mammography.models", "oncobench.kidney.models"
@@ -63,11 +78,11 @@ _PLAIN_COLUMNS = [
 
 
 def _unimodal(**preset: object) -> BuiltIn:
-    return BuiltIn(f"{_KIDNEY}.unimodal", preset, any_task=True)
+    return BuiltIn(f"{_KIDNEY}.unimodal", preset, tasks=())
 
 
 def _early(**preset: object) -> BuiltIn:
-    return BuiltIn(f"{_KIDNEY}.early", preset, any_task=True)
+    return BuiltIn(f"{_KIDNEY}.early", preset, tasks=())
 
 
 MODELS = {
@@ -99,6 +114,7 @@ MODELS = {
         "early-mean-meanfill": _early(fill="mean"),
         "early-mean-zerofill": _early(fill="zero"),
         "stacked": BuiltIn(f"{_KIDNEY}.stacked"),
+        "cox": BuiltIn(f"{_KIDNEY}.cox", tasks=("survival",)),
         "logistic": BuiltIn(f"{_KIDNEY}.logistic"),
         "stage-alone": BuiltIn(f"{_KIDNEY}.logistic", {"columns": ["ajcc_path_tumor_stage"]}),
         "plain-baseline": BuiltIn(f"{_KIDNEY}.logistic", {"columns": _PLAIN_COLUMNS, "modality": "wsi"}),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from oncobench.tasks.base import Estimates, Task
+from oncobench.tasks.base import Estimates, Judging, Task
 from oncobench.tasks.roc import ratio
 
 CELLS_PER_BLOCK = 500_000  # keeps the working arrays in the processor's cache
@@ -16,17 +16,26 @@ Z = 1.959964  # the normal distribution's 97.5th percentile
 class Resamples:
     """The same draws serve all models and seeds, which is what pairs their comparisons."""
 
-    def __init__(self, patients: pd.Series, count: int, task: Task, seed: int = 0) -> None:
-        self.task = task
+    def __init__(
+        self, patients: pd.Series, count: int, task: Task, seed: int = 0, folds: pd.Series | None = None
+    ) -> None:
+        """Given each sample's fold, patients are drawn within their folds, and ranked within them."""
+        self.task, self.within_folds = task, folds is not None
         self.patients = pd.Index(np.sort(patients.unique()))
         total, rng = len(self.patients), np.random.default_rng(seed)
         self.counts = np.ones((total, count + 1), np.uint8)
-        for draw in range(1, count + 1):
-            self.counts[:, draw] = np.bincount(rng.integers(total, size=total), minlength=total)
+        groups = np.zeros(total) if folds is None else folds.groupby(patients).first()[self.patients].to_numpy()
+        for members in (np.flatnonzero(groups == group) for group in np.unique(groups)):
+            size = len(members)
+            for draw in range(1, count + 1):
+                self.counts[members, draw] = np.bincount(rng.integers(size, size=size), minlength=size)
 
-    def estimate(self, table: pd.DataFrame, averaged: Sequence[str] = ()) -> Estimates:
+    def estimate(
+        self, table: pd.DataFrame, averaged: Sequence[str] = (), thresholds: Sequence[float] = (), slope: bool = False
+    ) -> Estimates:
         """The task's metrics of a table of predictions, and the means of its `averaged` columns."""
-        rows, measure = self.patients.get_indexer(table.patient_id), self.task.measures(table)
+        rows = self.patients.get_indexer(table.patient_id)
+        measure = self.task.measures(table, Judging(tuple(thresholds), self.within_folds, slope))
         values = table[list(averaged)].to_numpy(float).T
         known, values = (~np.isnan(values)).astype(float), np.nan_to_num(values)
         step, blocks = max(16, CELLS_PER_BLOCK // max(1, len(rows))), []

@@ -31,7 +31,8 @@ def compare_models(runs: dict[str, list[pd.DataFrame]], resamples: Resamples) ->
 
     rows, scored = [], {model: frozenset(seeds[0].sample_id) for model, seeds in runs.items()}
     for model, other in combinations(runs, 2):
-        shared = scored[model] & scored[other]
+        if not (shared := scored[model] & scored[other]):
+            continue
         ours, theirs = estimates(model, shared), estimates(other, shared)
         for metric in (name for name in ours if name in theirs):
             difference = ours[metric] - theirs[metric]

@@ -8,14 +8,15 @@ from oncobench.errors import InputError, some
 from oncobench.evaluation.jobs import ImportPredictions
 from oncobench.storage.tables import read_csv, write_scores
 from oncobench.storage.user_table import UserTable, read_table
-from oncobench.tasks.base import Task, task_named
+from oncobench.tasks.base import Task, task_of
 
 
 def import_predictions(job: ImportPredictions) -> None:
     """Every test sample needs a score, and no training sample may have one."""
-    task, folds = task_named(job.task), read_csv(job.splits)
+    manifest, folds = read_csv(job.manifest), read_csv(job.splits)
+    task = task_of(job.task, manifest)
     given = read_table(Path(job.table.path), ["sample_id", *task.scores])
-    rows = _read_rows(given, folds, read_csv(job.manifest).set_index("sample_id")[list(task.outcome)], task)
+    rows = _read_rows(given, folds, manifest.set_index("sample_id")[list(task.outcome)], task)
     missing = folds.sample_id[(folds.split == "test") & ~folds.sample_id.isin(rows.sample_id[rows.split == "test"])]
     if len(missing):
         raise InputError(

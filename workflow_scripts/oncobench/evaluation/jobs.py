@@ -28,6 +28,25 @@ class ImportPredictions(Job):
 
 
 @dataclass(frozen=True)
+class ScoreColumn(Job):
+    """Turns an existing score or rating into predictions."""
+
+    stage = Stage("predict", 1, ("scipy",), local=True)
+    column: str
+    manifest: Path
+    blinded: Path
+    task: str
+
+    predictions = Output("{job}/predictions.csv")
+    validation = Output("{job}/validation.csv")
+
+    def run(self, trace: Trace) -> None:
+        from oncobench.evaluation.columns import score_column
+
+        score_column(self)
+
+
+@dataclass(frozen=True)
 class RunTables:
     """What one model and seed gave."""
 
@@ -42,7 +61,7 @@ class RunTables:
 class ComputeMetrics(Job):
     """One cohort's metrics, intervals and comparisons."""
 
-    stage = Stage("metrics", 2, ("numpy",), needs=Needs(4000, 120))
+    stage = Stage("metrics", 3, ("numpy",), needs=Needs(4000, 120))
     manifest: Path
     splits: Path
     lesions_or_scans: Path
@@ -52,6 +71,9 @@ class ComputeMetrics(Job):
     protocol: str
     resamples: int
     specificity: float
+    thresholds: list[float]
+    subgroups: list[str]
+    left_out_in_turn: str  # the column whose values are the folds
 
     metrics = Output("{job}/metrics.csv")
     summary = Output("{job}/summary.csv")

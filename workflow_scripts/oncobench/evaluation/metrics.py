@@ -13,7 +13,7 @@ from oncobench.evaluation.jobs import ComputeMetrics, RunTables
 from oncobench.evaluation.subsets import subset_members
 from oncobench.imaging.geometry import box_iou
 from oncobench.storage.tables import BOX, read_csv, write_csv
-from oncobench.tasks.base import Estimates, task_named
+from oncobench.tasks.base import Estimates, task_of
 
 SUBGROUP_SCORES = ["iou1", "pointing"]
 BY_SEED = ["model", "seed", "subset", "metric", "value"]
@@ -39,6 +39,7 @@ def write_metrics(job: ComputeMetrics) -> None:
         for (subset, metric), seeds in results.items():
             points = pd.Series({seed: values[0] for seed, values in seeds.items()})
             bounds = interval(over_seeds(list(seeds.values())), trials[subset].get(metric, 0))
+            bounds = (np.nan, np.nan) if metric == "pairs" else bounds
             by_seed += [(model, seed, subset, metric, value) for seed, value in points.items()]
             summarised.append((model, subset, metric, points.mean(), points.std(), *bounds, *sizes[subset]))
     for path, table in (
@@ -55,15 +56,19 @@ class Judge:
     """A cohort's test set, with its subsets and resamples."""
 
     def __init__(self, job: ComputeMetrics) -> None:
-        self.study, self.task, self.specificity = study_named(job.study), task_named(job.task), job.specificity
-        folds = read_csv(job.splits)
-        self.tested = read_csv(job.manifest).merge(folds.sample_id[folds.split == "test"])
-        self.draws = Resamples(self.tested.patient_id, job.resamples, self.task)
-        self.members = subset_members(self.tested, self.study.subgroups(self.tested, read_csv(job.lesions_or_scans)))
+        manifest, folds = read_csv(job.manifest), read_csv(job.splits)
+        self.study, self.task = study_named(job.study), task_of(job.task, manifest)
+        self.specificity, self.thresholds = job.specificity, job.thresholds
+        self.columns = list(dict.fromkeys([*self.task.prediction_columns, "risk_score"]))
+        self.tested = manifest.merge(folds.loc[folds.split == "test", ["sample_id", "fold"]])
+        apart = self.tested.fold if self.task.within_folds or job.left_out_in_turn else None
+        self.draws = Resamples(self.tested.patient_id, job.resamples, self.task, folds=apart)
+        subgroups = self.study.subgroups(self.tested, read_csv(job.lesions_or_scans))
+        self.members = subset_members(self.tested, subgroups, job.subgroups, job.left_out_in_turn)
 
     def load(self, tables: RunTables, all_seeds: list[RunTables]) -> pd.DataFrame:
         """The predictions, with a further column for each score that is averaged over samples."""
-        run = read_csv(tables.predictions)[self.task.prediction_columns]
+        run = read_csv(tables.predictions).filter(self.columns)
         run = run.join(self.task.at_operating_point(run, read_csv(tables.validation), self.specificity))
         if tables.explained.sample_scores:
             run = run.merge(read_csv(tables.explained.sample_scores), how="left")
@@ -79,8 +84,10 @@ class Judge:
 
     def score(self, run: pd.DataFrame, tables: RunTables) -> Iterator[tuple[str, pd.DataFrame, Estimates]]:
         """Each subset with its rows and estimates."""
-        averaged = [name for name in run if name not in self.task.prediction_columns]
-        yield "all", run, self.draws.estimate(run, averaged) | _whole_model_scores(tables)
+        averaged = [name for name in run if name not in self.columns]
+        if run.empty:
+            return
+        yield "all", run, self.draws.estimate(run, averaged, self.thresholds, slope=True) | _whole_model_scores(tables)
         for subset, samples in self.members.items():
             if len(table := run[run.sample_id.isin(samples)]):
                 yield subset, table, self.draws.estimate(table, [name for name in averaged if name in SUBGROUP_SCORES])

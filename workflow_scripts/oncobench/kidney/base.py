@@ -33,7 +33,10 @@ def layers(*widths: int, batch_norm: bool = False, activate_last: bool = False) 
 
 
 class MultimodalModel(Model):
-    """`forward` gives the logit of death. By default it is trained in one phase, as the paper's classifiers are."""
+    """`forward` gives the logit of death, or a log hazard ratio.
+
+    By default it is trained in one phase, as the paper's classifiers are.
+    """
 
     settings: NetworkSettings
 
@@ -67,6 +70,8 @@ class MultimodalModel(Model):
 
     def weighted_mistakes(self, outputs: Tensor, batch: Batch) -> Tensor:
         """The task's loss with the paper's weights: survivors count N / (2 x survivors), after oversampling."""
+        if not self.outcome_task.rebalances:
+            return self.outcome_task.loss(outputs, batch)
         survivors, deaths = self.context["class_counts"]
         weight = (survivors + deaths * (1 + self.settings.oversampling)) / (2 * max(1, survivors))
         return self.outcome_task.loss(outputs, batch) * torch.where(batch["label"] == 1, 1.0, weight)
@@ -82,7 +87,7 @@ class MultimodalModel(Model):
         settings, epochs = self.settings, self.scaled(self.settings.epochs)
         fading: Callable[[float], float] | None = cosine(epochs) if settings.cosine else None
         groups = [Group([self], settings.rate, WEIGHT_DECAY, fading)]
-        draw = oversampled(settings.oversampling)
+        draw = oversampled(settings.oversampling * self.outcome_task.rebalances)
         return [
             Phase(
                 "train",

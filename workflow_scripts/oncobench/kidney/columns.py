@@ -1,5 +1,7 @@
 """Clinical and genomic columns as numbers, by rules fitted on training patients."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -59,3 +61,25 @@ def as_numbers(columns: pd.DataFrame, coding: Coding) -> np.ndarray:
         for name, rule in coding.items()
     ]
     return np.column_stack([np.empty((len(columns), 0)), *parts]).astype(np.float32)
+
+
+class Term(NamedTuple):
+    """One of the columns that `encode` gives."""
+
+    predictor: str
+    name: str
+    scale: float = 1.0  # how many of the predictor's own units make one of the column's
+    is_reference: bool = False  # the first level, against which the others are measured
+
+
+def terms_of(coding: Coding) -> list[Term]:
+    """In the order of `encode`."""
+    terms = []
+    for name, rule in coding.items():
+        if "levels" in rule:
+            written = [f"{level:g}" if rule["numeric"] else level for level in rule["levels"]]
+            terms += [Term(name, f"{name}={level}", is_reference=not place) for place, level in enumerate(written)]
+        else:
+            terms.append(Term(name, name, rule["scale"]))
+        terms += [Term(name, f"{name} is blank")] * rule["flag_blank"]
+    return terms

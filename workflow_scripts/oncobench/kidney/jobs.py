@@ -179,3 +179,18 @@ class ScoreTestEpochs(Job):
         from oncobench.kidney.best_epoch import score_test_epochs
 
         score_test_epochs(self)
+
+
+@dataclass(frozen=True)
+class ListCoefficients(Job):
+    """A linear model's odds or hazard ratios."""
+
+    stage = Stage("explain", 1, local=True)
+    trained: Path
+
+    coefficients = Output("{job}/coefficients.csv")
+
+    def run(self, trace: Trace) -> None:
+        from oncobench.kidney.coefficients import list_coefficients
+
+        list_coefficients(self)

@@ -1,4 +1,4 @@
-"""Logistic regressions that scikit-learn fits and a model folder stores."""
+"""Regressions that the task fits and a model folder stores."""
 
 import numpy as np
 import torch
@@ -7,9 +7,11 @@ from torch import Tensor, nn
 from oncobench.errors import InputError, ModelError, suggest
 from oncobench.kidney.columns import Coding
 from oncobench.storage.user_table import column_key
+from oncobench.tasks.base import Columns, Task, among
 from oncobench.training.model import Context
 from oncobench.training.samples import Batch
 
+Choice = tuple[float, bool]  # a strength, and whether the penalty is the lasso
 LEVEL = "\n"  # between a column and the place of one of its words, which may hold any other character
 
 
@@ -20,10 +22,12 @@ def linear_terms(terms: list[str], context: Context) -> list[str]:
         return terms
     expanded = []
     for term in terms:
-        worded = [test for test in term.split("|") if "=" not in test and not coding[_column(test, coding)]["numeric"]]
+        worded = [
+            test for test in term.split("|") if "=" not in test and not coding[column_named(test, coding)]["numeric"]
+        ]
         if worded and "|" in term:
             raise ModelError(f"in '{term}', {worded[0]} holds words, so it needs a test such as {worded[0]}=WORD.")
-        name = _column(term, coding) if worded else ""
+        name = column_named(term, coding) if worded else ""
         expanded += [f"{name}{LEVEL}{place}" for place in range(len(coding[name]["levels"]))] if worded else [term]
     return expanded
 
@@ -33,7 +37,8 @@ def term_columns(batch: Batch, coding: Coding, terms: list[str]) -> Tensor:
     return torch.stack([_term_values(batch, coding, term) for term in terms], 1)
 
 
-def _column(written: str, coding: Coding) -> str:
+def column_named(written: str, coding: Coding) -> str:
+    """The predictor that a setting names."""
     if (name := column_key(written)) not in coding:
         raise InputError(
             f"A model reads the column '{name}', which is not a predictor of this cohort. {suggest(name, coding)}"
@@ -48,7 +53,7 @@ def _term_values(batch: Batch, coding: Coding, term: str) -> Tensor:
     if "|" in term:
         return term_columns(batch, coding, term.split("|")).amax(1)
     name, _, value = term.partition("=")
-    name = _column(name, coding)
+    name = column_named(name, coding)
     values = batch["columns.raw"][:, list(coding).index(name)]
     if not value:
         return values
@@ -75,22 +80,27 @@ class LinearScore(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         return (values.double() - self.centre).nan_to_num() @ self.weight + self.bias
 
-    def fit(self, values: Tensor, labels: np.ndarray, strength: float, lasso: bool = False) -> "LinearScore":
-        """Class-balanced, so a score of 0 says nothing either way. `strength` is scikit-learn's C."""
-        from sklearn.linear_model import LogisticRegression  # slow to import, and not needed to predict
-
-        if len(np.unique(labels)) < 2:
-            return self
-        centre = values.double().nanmean(0).nan_to_num()
-        centred = (values.double() - centre).nan_to_num()
-        scale = centred.std(0).clamp(min=1e-9)
-        options = {"l1_ratio": 1, "solver": "liblinear", "intercept_scaling": 10, "random_state": 0} if lasso else {}
-        fitted = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000, **options).fit(
-            (centred / scale).cpu().numpy(), labels
-        )
-        self.centre, self.weight, self.bias = (
-            centre,
-            centre.new_tensor(fitted.coef_[0]) / scale,
-            centre.new_tensor(fitted.intercept_[0]),
-        )
+    def fit(self, values: Tensor, task: Task, targets: Columns, strength: float, lasso: bool = False) -> "LinearScore":
+        """`strength` is one over the penalty on the standardised coefficients."""
+        if len(values) > 1:
+            self.centre = values.double().nanmean(0).nan_to_num()
+            centred = (values.double() - self.centre).nan_to_num()
+            scale = centred.std(0).clamp(min=1e-9)
+            coefficients, intercept = task.regress((centred / scale).cpu().numpy(), targets, strength, lasso)
+            self.weight, self.bias = scale.new_tensor(coefficients) / scale, scale.new_tensor(intercept)
         return self
+
+
+def deal(labels: np.ndarray, count: int) -> np.ndarray:
+    """An inner fold for each patient, with each stratum spread evenly."""
+    order = torch.randperm(len(labels)).numpy()
+    return np.argsort(order[np.argsort(labels[order], kind="stable")]) % count
+
+
+def out_of_fold(values: Tensor, task: Task, targets: Columns, folds: np.ndarray, choice: Choice) -> np.ndarray:
+    """Each patient's score from a fit on the other inner folds."""
+    scores = np.zeros(len(values))
+    for held in (folds == fold for fold in np.unique(folds)):
+        learner = LinearScore(values.shape[1]).fit(values[~held], task, among(targets, ~held), *choice)
+        scores[held] = learner(values[held]).numpy()
+    return scores

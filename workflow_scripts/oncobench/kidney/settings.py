@@ -49,10 +49,13 @@ class KidneyCohort(Cohort):
 
     default_models = ("early-mean", "stacked")
     own_model_settings = NetworkSettings
+    inherited = (*Cohort.inherited, "predictors", "horizon_days", "censor_at_days", "extraction")
 
     predictors: list[str] = field(default_factory=list)
     scans: str = ""
     horizon_days: Positive | None = None
+    censor_at_days: Positive | None = None
+    follow_up: str = ""
     raw_scans: bool = False
     normal_tissue: bool = True
     selection: Literal["mil", "mean", "given"] = "mil"
@@ -60,7 +63,7 @@ class KidneyCohort(Cohort):
 
     @property
     def is_release(self) -> bool:
-        return self.source == "mmist-ccrcc"
+        return self.source.startswith("mmist-ccrcc")
 
     @property
     def has_released_vectors(self) -> bool:
@@ -76,9 +79,11 @@ class KidneyCohort(Cohort):
             raise config_error(
                 where, "list the columns that models may read under predictors, or name a table of scans."
             )
+        if self.censor_at_days and self.censor_at_days < (self.horizon_days or 365):
+            raise config_error(f"{where}.censor_at_days", "follow-up cannot end before `horizon_days`.")
         if self.is_release and self.protocol == "published" and "selection" not in self.given:
             self.selection = "given"
-        if self.has_released_vectors and "shards" not in self.given:
+        if (self.has_released_vectors or not (self.is_release or self.scans)) and "shards" not in self.given:
             self.shards = 1
 
     def shared_params(self) -> set[str]:
@@ -89,7 +94,7 @@ class KidneyCohort(Cohort):
         return {name for name, _ in self.extraction.encoders().values()} - {TINY}
 
     def must_match_lender(self) -> dict[str, object]:
-        return super().must_match_lender() | {"extraction": self.extraction, "horizon_days": self.horizon_days or 365}
+        return {"extraction": self.extraction, "horizon_days": self.horizon_days or 365}
 
     def idle(self) -> dict[str, str]:
         idle = super().idle()

@@ -71,24 +71,26 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def model_inputs(self, plan: Plan, spec: ModelSpec, seed: int) -> jobs.Patients:
         encoders, vectors = _vectors(plan)
-        stages = {SELECTION: self._selection(plan, jobs.Bags(vectors, encoders=encoders), seed)}
+        bags = jobs.Bags(vectors, encoders=encoders)
+        stages = {SELECTION: self._selection(plan, bags, None if _is_linear(spec) else seed)}
         if spec.settings.get("fill") == RECONSTRUCTION:
             stages |= {RECONSTRUCTION: self._reconstruction(plan, jobs.Patients(vectors, stages), seed)}
         return jobs.Patients(vectors, stages, _follows_the_paper(plan.cohort))
 
-    def _selection(self, plan: Plan, bags: jobs.Bags, seed: int) -> Path:
+    def _selection(self, plan: Plan, bags: jobs.Bags, seed: int | None) -> Path:
+        """Without a seed, scans are only standardised and averaged, which all seeds share."""
         cohort = plan.cohort
         settings = {
-            "selection": cohort.selection,
+            "selection": "mean" if seed is None else cohort.selection,
             "normal_tissue": cohort.normal_tissue,
             "extraction": vars(cohort.extraction),
             "raw": cohort.protocol == "published",
-            "schedule": cohort.schedule,
+            "schedule": 1.0 if seed is None else cohort.schedule,
             "unknown_codes": _unknown_codes(cohort),
         }
         spec = ModelSpec("oncobench.kidney.selection", "", settings)
-        at = plan.at_run(SELECTION, seed, self.needs(plan, spec))
-        return plan.add(jobs.SelectScans(at, plan.blinded, bags, spec, seed, "", cohort.task)).trained
+        at = plan.at(cohort.name, SELECTION, "mean" if seed is None else f"seed{seed}", needs=self.needs(plan, spec))
+        return plan.add(jobs.SelectScans(at, plan.blinded, bags, spec, seed or 0, "", cohort.task)).trained
 
     def _reconstruction(self, plan: Plan, patients: jobs.Patients, seed: int) -> Path:
         settings = RECONSTRUCTION_SETTINGS | {"schedule": plan.cohort.schedule}
@@ -99,6 +101,8 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def explain(self, plan: Plan, run: PlannedRun) -> Explained:
         self._reconstruction_errors(plan, run)
+        if run.trained and run.entry.spec and _is_linear(run.entry.spec):
+            plan.add(jobs.ListCoefficients(plan.at_run(run.entry.name, run.seed), run.trained))
         if not (run.trained and _follows_the_paper(plan.cohort)):
             return Explained()
         job = jobs.ScoreTestEpochs(plan.at_run(run.entry.name, run.seed), run.trained, plan.blinded, run.predictions)
@@ -109,22 +113,29 @@ class KidneyStudy(Study[KidneyCohort]):
         if not patients or RECONSTRUCTION not in patients.stages:
             return []
         return [
-            plan.add(jobs.JudgeReconstruction(plan.at_run(RECONSTRUCTION, run.seed), plan.blinded, patients)).errors
+            plan.add(
+                jobs.JudgeReconstruction(plan.at_run(RECONSTRUCTION, run.seed), plan.scored.blinded, patients)
+            ).errors
         ]
 
     def presentation(self, plan: Plan, runs: list[PlannedRun]) -> KidneyPresentation:
         cohort = plan.cohort
-        trains = any(run.trained for run in runs)
-        methods = [f"Each modality's scans were {SELECTED[cohort.selection]}."] * bool(
-            cohort.is_release or cohort.scans
+        specs = [run.entry.spec for run in runs if run.entry.spec]
+        ways = {"averaged" if _is_linear(spec) else SELECTED[cohort.selection] for spec in specs}
+        how = (
+            f"{SELECTED[cohort.selection]} for the networks, and averaged for the regressions"
+            if len(ways) > 1
+            else "".join(ways)
         )
-        methods += ["The fusion models are reimplemented after Mota et al. 2024 (arXiv:2405.01658)."]
+        methods = [f"Each modality's scans were {how}."] * bool(ways and (cohort.is_release or cohort.scans))
+        if any(spec.module and not _is_linear(spec) for spec in specs):
+            methods.append("The networks are reimplemented after Mota et al. 2024 (arXiv:2405.01658).")
         note = "The published figures come from the epoch that did best on the test patients, so they are optimistic."
         return KidneyPresentation(
             classes=("survived", "died"),
             positives="died",
-            methods=tuple(methods) if trains else (),
-            published_note=note if cohort.is_release else "",
+            methods=tuple(methods),
+            published_note=note if cohort.source == "mmist-ccrcc" else "",
             scans=[plan.store.inspected],
             normal_tissue=cohort.normal_tissue,
             reconstruction_errors=sorted({path for run in runs for path in self._reconstruction_errors(plan, run)}),
@@ -153,7 +164,12 @@ class KidneyStudy(Study[KidneyCohort]):
 
 
 def _follows_the_paper(cohort: KidneyCohort) -> bool:
-    return cohort.protocol == "published" and cohort.task == "binary"
+    return cohort.protocol == "published" and cohort.task == "binary" and cohort.score_on == "test"
+
+
+def _is_linear(spec: ModelSpec) -> bool:
+    """Such a model has no epochs, and reads the mean of a patient's scans."""
+    return "epochs" not in spec.settings
 
 
 def _unknown_codes(cohort: KidneyCohort) -> dict[str, list[int]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from oncobench.training.calibration import calibrate
+from oncobench.tasks.calibration import calibrate
 
 BREAST = ["patient_id", "exam_id", "side"]
 SCORES = ["probability", "prediction", "threshold"]
@@ -60,14 +60,16 @@ def _decided(scores: pd.DataFrame) -> pd.DataFrame:
 
 def breasts_and_exams(run: pd.DataFrame, tested: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     """A breast scores the mean of its views unless the model judges them together, and an exam its worse breast."""
-    if "side" not in tested or (tested.side == "").any():
+    if "side" not in tested or (tested.side == "").any() or run.probability.isna().any():
         return
     if "breast_probability" in run:
         run = run.assign(probability=run.breast_probability, threshold=run.breast_threshold)
     images = run.merge(tested[["sample_id", "side", "exam_id"]])
-    breasts = images.groupby(BREAST, as_index=False).agg({"label": "max", "probability": "mean", "threshold": "mean"})
+    breasts = images.groupby(BREAST, as_index=False).agg(
+        {"fold": "first", "label": "max", "probability": "mean", "threshold": "mean"}
+    )
     exams = breasts.groupby(["patient_id", "exam_id"], as_index=False).agg(
-        {"label": "max", "probability": "max", "threshold": "mean"}
+        {"fold": "first", "label": "max", "probability": "max", "threshold": "mean"}
     )
     for name, table, finer in (("per breast", breasts, images), ("per exam", exams, breasts)):
         if len(table) < len(finer):

@@ -104,8 +104,8 @@ class MammographyStudy(Study[MammographyCohort]):
             plan.at_run(entry.name, seed, replace(self.needs(plan, entry.spec), minutes=480), entry.conda),
             run.trained,
             entry.file,
-            plan.blinded,
-            plan.manifest,
+            plan.scored.blinded,
+            plan.scored.manifest,
             self.model_inputs(plan, entry.spec, seed),
             seed,
             plan.cohort.faithfulness_images,
@@ -116,7 +116,7 @@ class MammographyStudy(Study[MammographyCohort]):
             seed,
             plan.add(explained).evidence,
             explained.faithfulness,
-            plan.manifest,
+            plan.scored.manifest,
             plan.cohort.protocol,
         )
         return plan.add(scored)

@@ -15,6 +15,8 @@ from oncobench.cohorts.study import Picture
 from oncobench.report.results import CohortResults
 from oncobench.storage.files import atomic, data_address
 from oncobench.storage.tables import read_csv
+from oncobench.storage.user_table import column_key
+from oncobench.tasks.base import Panel
 
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 STYLES = [{"color": colour, "linestyle": line} for line, colour in product(["-", "--", ":", "-."], COLOURS)]
@@ -61,28 +63,86 @@ def _legend(figure: Figure, axes: Any) -> None:
 
 
 def curves(cohort: CohortResults) -> Iterator[Plot]:
-    """The task's charts, side by side."""
-    charts, styles = cohort.task.curves(cohort.predictions, cohort.words.classes[1]), _styles(cohort)
-    if not charts:
+    """The task's charts of all models, and then those of each."""
+    if not cohort.predictions:
         return
-    figure, panels = _panels(len(charts), len(charts), 3.6 + 0.2 * math.ceil(len(cohort.models) / 5))
-    for axes, chart in zip(panels, charts, strict=True):
-        for model, line in chart.lines.items():
-            axes.plot(*line, label=model, marker=chart.marker, markersize=3, **styles[model])
+    charts = [chart for chart in cohort.task.curves(cohort.predictions, cohort.words.classes[1]) if chart.lines]
+    if charts:
+        figure, panels = _panels(len(charts), 2, 4.2)
+        for axes, chart in zip(panels, charts, strict=True):
+            _draw(axes, chart, _styles(cohort))
+        _legend(figure, panels[0])
+        caption = "Averaged over seeds. Dotted grey lines mark chance, perfect calibration, or treating all or none."
+        yield Plot("curves", caption, figure)
+    if charts := cohort.task.curves_of_each(cohort.predictions):
+        figure, panels = _panels(len(charts), 2, 4.0)
+        for axes, chart in zip(panels, charts, strict=True):
+            _draw(axes, chart, {name: {"color": COLOURS[name.startswith("higher")]} for name in chart.lines})
+            axes.legend(frameon=False, loc="lower left")
+        caption = (
+            "Kaplan-Meier curves for the first seed. The groups were divided at the training patients' median risk."
+        )
+        yield Plot("risk-groups", caption, figure)
+
+
+def _draw(axes: Any, chart: Panel, styles: dict[str, dict[str, Any]]) -> None:
+    for name, line in chart.lines.items():
+        drawstyle = "steps-post" if chart.steps else "default"
+        axes.plot(*line, label=name, marker=chart.marker, markersize=3, drawstyle=drawstyle, **styles[name])
+    if chart.chance:
         axes.plot(*chart.chance, **CHANCE)
-        axes.set(title=chart.title, xlabel=chart.across, ylabel=chart.up, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    _legend(figure, panels[0])
-    yield Plot(
-        "curves", "Test curves, averaged over seeds. Dotted grey lines mark chance, or perfect calibration.", figure
+    (left, right), (low, high) = (
+        limits + np.ptp(limits) * np.array([-0.02, 0.02]) for limits in (chart.span, chart.height)
     )
+    axes.set(title=chart.title, xlabel=chart.across, ylabel=chart.up, xlim=(left, right), ylim=(low, high))
+    for row, (name, times) in enumerate(chart.followed.items()):
+        below = {"xycoords": axes.get_xaxis_transform(), "xytext": (0, -44 - 11 * row), "textcoords": "offset points"}
+        axes.annotate("At risk" * (not row), (left, 0), **below | {"xytext": (0, -32)})
+        for tick in (tick for tick in axes.get_xticks() if left <= tick <= right):
+            axes.annotate(f"{(times >= tick).sum()}", (tick, 0), ha="center", **below, **styles[name])
+
+
+def forest(cohort: CohortResults) -> Iterator[Plot]:
+    """The lead metric in each group that was left out in turn."""
+    by, lead = cohort.design.split_by, cohort.task.lead
+    groups = [
+        name for name in dict.fromkeys(cohort.summary.subset) if by and name.startswith(f"{column_key(by.column)}: ")
+    ]
+    if not groups or cohort.folds == 1:
+        return
+    figure, (axes,) = _panels(1, 1, 1.2 + (len(groups) + 1) * (0.2 + 0.07 * len(cohort.models)))
+    names: dict[int, str] = {}
+    for place, (model, style) in enumerate(_styles(cohort).items()):
+        rows = {line: row for line, group in enumerate([*groups, "all"]) if (row := cohort.row(model, lead, group))}
+        heights = np.array(list(rows)) + 0.7 * ((place + 0.5) / len(cohort.models) - 0.5)
+        axes.hlines(
+            heights, [row.ci_low for row in rows.values()], [row.ci_high for row in rows.values()], style["color"]
+        )
+        axes.plot(
+            [row.mean for row in rows.values()],
+            heights,
+            MARKERS[place % len(MARKERS)],
+            color=style["color"],
+            label=model,
+        )
+        for line, row in rows.items():
+            pairs = cohort.row(model, "pairs", row.subset).mean
+            names.setdefault(line, f"{row.subset}\n{row.positives:,} of {row.n:,}; {pairs:,.0f} pairs")
+    axes.axvline(cohort.task.chance, **CHANCE)
+    axes.set(xlabel=cohort.task.headline[lead], yticks=list(names), yticklabels=list(names.values()), xlim=(0, 1.01))
+    axes.invert_yaxis()
+    _legend(figure, axes)
+    caption = f"Each group is scored by models that never saw it. Its label counts those who {cohort.words.positives}."
+    yield Plot("forest", caption, figure)
 
 
 def confusion(cohort: CohortResults) -> Iterator[Plot]:
     """Where the models decide between the strata."""
-    if "prediction" not in cohort.task.decisions:
+    decided = {model: runs for model, runs in cohort.predictions.items() if cohort.row(model, "sensitivity")}
+    if not decided:
         return
-    figure, panels = _panels(len(cohort.models), 5, 1.9)
-    for axes, (model, runs) in zip(panels, cohort.predictions.items(), strict=True):
+    figure, panels = _panels(len(decided), 5, 1.9)
+    for axes, (model, runs) in zip(panels, decided.items(), strict=True):
         counts = np.mean(
             [
                 np.bincount(2 * run.label.to_numpy(int) + run.prediction.to_numpy(int), minlength=4).reshape(2, 2)

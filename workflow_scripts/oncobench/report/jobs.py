@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from oncobench.cohorts.study import Presentation
+from oncobench.config.keys import SplitBy
 from oncobench.storage.files import Json
 from oncobench.workflow.job import Job, Needs, Output, Shown, Stage, UserFile
 from oncobench.workflow.keys import Trace
@@ -14,7 +15,7 @@ class ReportedModel:
     """One entry's files, in the order of its seeds. Only a model that is trained here has the last two."""
 
     name: str
-    trained_on: str
+    origin: str  # of a model that is not trained here
     predictions: list[Path]
     trained: list[Path]
     histories: list[Path]
@@ -28,7 +29,8 @@ class Design:
     synthetic: bool
     task: str
     protocol: str
-    folds: int
+    split_by: SplitBy | None
+    scored_on: str
     split_seed: int
     reuses_split: bool
     external: bool
@@ -41,7 +43,7 @@ class Design:
 class DescribeCohort(Job):
     """Writes a cohort's part of the page, and its files in `figures/` and `tables/`."""
 
-    stage = Stage("", 2, ("matplotlib", "scikit-learn"), needs=Needs(4000, 60))
+    stage = Stage("", 3, ("matplotlib", "scikit-learn"), needs=Needs(4000, 60))
     design: Design
     presentation: Presentation
     manifest: Path
@@ -51,6 +53,7 @@ class DescribeCohort(Job):
     summary: Path
     comparisons: Path
     models: list[ReportedModel]
+    lenders: dict[str, Path]  # the `blinded.csv` of each cohort whose model is scored here
     published_figures: UserFile | None
 
     section = Output("stores/sections/{job}/section.json")

@@ -12,6 +12,8 @@ DATASETS = {
     "cbis-ddsm-mass": "the films of CBIS-DDSM with a mass (Sawyer-Lee et al. 2016, doi:10.7937/K9/TCIA.2016.7O02S9CY)",
     "cmmd": "CMMD (Cui et al. 2021, doi:10.7937/tcia.eqde-4b16)",
     "vindr-mammo": "VinDr-Mammo (Pham et al. 2022, doi:10.13026/br2v-7517), with BI-RADS 4 and 5 as positive",
+    "mmist-ccrcc-survival": "the TCGA patients of MMIST-ccRCC (Mota et al. 2024, arXiv:2405.01658), with their overall "
+    "survival from Liu et al. 2018 (doi:10.1016/j.cell.2018.02.052)",
     "mmist-ccrcc": "MMIST-ccRCC (Mota et al. 2024, arXiv:2405.01658)",
 }
 
@@ -20,6 +22,8 @@ def summary(cohort: CohortResults) -> str:
     """The best model, and whether its lead is real."""
     lead, title = next(iter(cohort.task.headline.items()))
     scored = [row for model in cohort.models if (row := cohort.row(model, lead))]
+    if not cohort.predictions:
+        return "This cohort has no test patients: it only trains models."
     if not scored:
         return "No model's test samples hold both classes, so none can be judged."
     # A model that was scored on some patients only is not in the race.
@@ -27,7 +31,7 @@ def summary(cohort: CohortResults) -> str:
     rivals = [row for row in scored if row.n == size]
     best = max(rivals, key=lambda row: row.mean)
     sentences = [
-        f"Of {size:,} test {cohort.words.unit}, {best.positives:,} {cohort.words.positives}.",
+        f"Of {size:,} {cohort.side} {cohort.words.unit}, {best.positives:,} {cohort.words.positives}.",
         f"{best.model} has {f'the highest {title},' if len(rivals) > 1 else f'an {title} of'} {best.mean:.2f} (95% "
         f"interval {best.ci_low:.2f} to {best.ci_high:.2f}).",
     ]
@@ -73,13 +77,14 @@ def flow(cohort: CohortResults) -> Json:
 
     left_out = [f"{len(part):,}: {reason}" for reason, part in first[first.split == "excluded"].groupby("reason")]
     left_out += cohort.words.left_out()
-    suffix = ", first fold" if cohort.design.folds > 1 else ""
+    suffix = ", first fold" if cohort.folds > 1 else ""
     sides = {
         f"Training{suffix}": first[first.split == "train"],
         f"Validation{suffix}": first[first.split == "validation"],
-        "Test" + ", all folds" * bool(suffix): rows[rows.split == "test"],
+        cohort.side.capitalize() + ", all folds" * bool(suffix): rows[rows.split == "test"],
     }
-    return {"listed": count(first), "left_out": left_out, "sides": {name: count(part) for name, part in sides.items()}}
+    counted = {name: count(part) for name, part in sides.items() if len(part)}
+    return {"listed": count(first), "left_out": left_out, "sides": counted}
 
 
 def methods(cohort: CohortResults) -> str:
@@ -105,10 +110,14 @@ def _how_split(cohort: CohortResults) -> str:
     design = cohort.design
     if design.external:
         return "Every patient was a test patient."
+    if by := design.split_by:
+        if by.test_from is not None:
+            return f"Patients were tested if their {by.column} was {by.test_from} or later, and trained on otherwise."
+        return f"Each {by.column} was left out in turn, and patients were ranked only against others of their own."
     if design.reuses_split:
         how = "An earlier split was reused"
-    elif design.folds == 1 and (cohort.manifest.split != "").any():
+    elif cohort.folds == 1 and (cohort.manifest.split != "").any():
         how = "The cohort's given split was used"
     else:
         how = f"Patients were split at random within each class (seed {design.split_seed})"
-    return how + (f", into {design.folds} folds whose test predictions were pooled." if design.folds > 1 else ".")
+    return how + (f", into {cohort.folds} folds whose test predictions were pooled." if cohort.folds > 1 else ".")

@@ -1,5 +1,6 @@
 """A cohort's finished tables, as the report reads them."""
 
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from oncobench.report.jobs import DescribeCohort
 from oncobench.storage.files import Json, read_json
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import read_csv
-from oncobench.tasks.base import task_named
+from oncobench.tasks.base import task_of
 from oncobench.training.jobs import model_folder
 
 
@@ -19,10 +20,13 @@ class CohortResults:
 
     def __init__(self, job: DescribeCohort) -> None:
         self.name, self.design, self.words = job.at.name, job.design, job.presentation
-        self.task, self.models = task_named(job.design.task), {model.name: model for model in job.models}
+        self.models, self.lenders = {model.name: model for model in job.models}, job.lenders
         self.manifest, self.splits, self.audit, self.summary, self.comparisons = map(
             read_csv, (job.manifest, job.splits, job.audit, job.summary, job.comparisons)
         )
+        self.task, self.folds = task_of(job.design.task, self.manifest), int(self.splits.fold.max()) + 1
+        classes, positives = self.task.wording(self.words.classes, self.words.positives)
+        self.words, self.side = replace(self.words, classes=classes, positives=positives), job.design.scored_on
         self.manifest["label"] = self.task.strata(self.manifest)
         self._rows = {(row.model, row.subset, row.metric): row for row in self.summary.itertuples()}
         self._sizes = {(row.model, row.subset): row for row in self.summary.itertuples()}
@@ -31,7 +35,8 @@ class CohortResults:
     def tags(self) -> list[str]:
         design = self.design
         tags = [f"{design.protocol} protocol", *["synthetic data"] * design.synthetic, *self.words.tags]
-        return tags + [f"{design.folds} folds"] * (design.folds > 1)
+        tags += ["validation patients; test set sealed"] * (self.side == "validation")
+        return tags + [f"{self.folds} folds"] * (self.folds > 1)
 
     @property
     def title(self) -> str:
@@ -49,7 +54,8 @@ class CohortResults:
 
     @cached_property
     def predictions(self) -> dict[str, list[pd.DataFrame]]:
-        return {name: list(map(read_csv, model.predictions)) for name, model in self.models.items()}
+        runs = {name: list(map(read_csv, model.predictions)) for name, model in self.models.items()}
+        return {name: seeds for name, seeds in runs.items() if len(seeds[0])}
 
     @cached_property
     def descriptions(self) -> dict[str, list[Json]]:
@@ -64,10 +70,10 @@ class CohortResults:
     def label(self, model: str) -> str:
         """The model's name, with what a reader must know to judge it."""
         if model not in self.descriptions:
-            lender = self.models[model].trained_on
-            return f"{model} ({f'trained on {lender}' if lender else 'external'})"
+            return f"{model} ({self.models[model].origin})"
         description = self.descriptions[model][0]
         schedule = description["settings"].get("schedule", 1)
         marks = ["lesion-supervised"] * description.get("lesion_supervised", False)
         marks += [f"schedule × {schedule:g}"] * (schedule != 1)
+        marks += ["tuned"] * ("tuned" in description)
         return f"{model} ({', '.join(marks)})" if marks else model

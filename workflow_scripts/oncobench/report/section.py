@@ -9,6 +9,7 @@ import pandas as pd
 
 from oncobench.cohorts.study import Table
 from oncobench.report import figures, prose, tables
+from oncobench.report.characteristics import characteristics
 from oncobench.report.jobs import DescribeCohort
 from oncobench.report.page import ASSETS
 from oncobench.report.results import CohortResults
@@ -61,10 +62,10 @@ def describe_cohort(job: DescribeCohort, trace: Trace) -> None:
         "summary": prose.summary(cohort),
         "audit": cohort.audit[["severity", "summary"]].to_dict("records"),
         "flow": prose.flow(cohort),
-        "headline": exports.tables([tables.headline(cohort, own_published)])[0],
-        "tables": exports.tables([*tables.further_tables(cohort), *cohort.words.tables()]),
+        "headline": exports.tables([tables.headline(cohort, own_published)]),
+        "tables": exports.tables([*characteristics(cohort), *tables.further_tables(cohort), *cohort.words.tables()]),
         "explanation_tables": exports.tables(tables.explanation_tables(cohort)),
-        "curves": exports.plots(figures.curves(cohort)),
+        "curves": exports.plots([*figures.forest(cohort), *figures.curves(cohort)]),
         "plots": exports.plots([*figures.confusion(cohort), *figures.training(cohort)]),
         "quality": exports.plots(figures.explanation_quality(cohort)),
         "explanations": [asdict(shown) | {"model": cohort.label(shown.model)} for shown in illustrations],

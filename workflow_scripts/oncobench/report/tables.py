@@ -107,6 +107,8 @@ def _main_metrics(cohort: CohortResults, subset: str, published: pd.DataFrame) -
     }
     if any(model in figures for model in cells.index):
         cells["Published"] = [figures.get(model, "") for model in cells.index]
+    if cells.empty:
+        return cells
     whole = max(sizes, key=lambda row: row.n)
     name, baseline = cohort.task.baseline(whole.positives, whole.n)
     cells.loc[""] = {"Model": name, "Positive": _size(whole)} | {
@@ -121,7 +123,7 @@ def headline(cohort: CohortResults, published: pd.DataFrame) -> Table:
         "Mean ± standard deviation over seeds, and a 95% interval from resampling patients. An empty cell is undefined."
     )
     note = f"{note} {cohort.words.published_note}".strip()
-    return Table("results", "Results on the test set", note, _main_metrics(cohort, "all", published))
+    return Table("results", f"Results on the {cohort.side} set", note, _main_metrics(cohort, "all", published))
 
 
 def further_tables(cohort: CohortResults) -> Iterator[Table]:
@@ -147,8 +149,16 @@ def further_tables(cohort: CohortResults) -> Iterator[Table]:
         "sensitivity_at_fixed": "Sensitivity",
         "specificity_at_fixed": "Specificity reached",
         "average_precision": "Average precision",
-        "brier": "Brier score",
     }
+    benefits = {
+        name: f"Net benefit at {name[12:]}" for name in cohort.summary.metric if name.startswith("net_benefit_")
+    }
+    yield Table(
+        "calibration",
+        "Calibration and decisions",
+        "A calibrated model has as many observed outcomes as expected ones, and a slope of 1.",
+        _by_model(cohort, cohort.task.further | benefits),
+    )
     yield Table(
         "operating-point",
         f"At a specificity of {cohort.design.specificity:.0%}",
@@ -230,7 +240,8 @@ def _subgroups(cohort: CohortResults, subsets: list[str]) -> pd.DataFrame:
 
 def _comparisons(cohort: CohortResults) -> pd.DataFrame:
     def cell(row: Any) -> str:
-        verdict = f"{row.model if row.difference > 0 else row.other} is better" if row.p_holm < LEVEL else UNDECIDED
+        leads = (row.difference > 0) != (row.metric in cohort.task.lower_is_better)
+        verdict = f"{row.model if leads else row.other} is better" if row.p_holm < LEVEL else UNDECIDED
         bounds = "" if pd.isna(row.ci_low) else f" ({row.ci_low:+.3f} to {row.ci_high:+.3f})"
         return f"{verdict}\n{row.difference:+.3f}{bounds}, p = {row.p_holm:.2g}"
 

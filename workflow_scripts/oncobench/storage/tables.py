@@ -13,7 +13,7 @@ FORMAT = 1  # of splits.csv, predictions.csv and validation.csv, which carry it 
 LEXICON = ["lesion_type", "shape", "margin", "morphology", "distribution"]
 BOX = ["x0", "y0", "x1", "y1"]
 ORIGINAL_BOX = [f"original_{edge}" for edge in BOX]  # in the file's own pixels, where BOX is in the crop's
-PREDICTOR = "predictor:"
+PREDICTOR, UNIT, NAMED = "predictor:", "unit:", "column:"  # the last marks a column that the config names
 TEXT_COLUMNS = {
     *LEXICON,
     *("sample_id", "patient_id", "exam_id", "scan_id", "path", "mask", "outline"),
@@ -31,7 +31,7 @@ TEXT_COLUMNS = {
         "detail",
         "summary",
     ),
-    *("cohort", "model", "other", "subset", "category", "tissue", "section", "preview"),
+    *("cohort", "model", "other", "subset", "term", "category", "tissue", "section", "preview"),
 }
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
 
@@ -85,7 +85,7 @@ def write_scores(rows: pd.DataFrame, columns: list[str], predictions: Path, vali
 
 def with_whole_numbers(table: pd.DataFrame) -> pd.DataFrame:
     """A gap anywhere in a cohort's labels would otherwise have them written as 1.0 and 0.0."""
-    return table.astype({"label": "Int64"}) if "label" in table else table
+    return table.astype(dict.fromkeys(table.columns.intersection(["label", "event"]), "Int64"))
 
 
 def read_csvs(paths: Iterable[Path]) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from oncobench.config.keys import ModelSpec
+from oncobench.config.settings import Values
 from oncobench.workflow.job import Job, Output, Stage
 from oncobench.workflow.keys import Trace
 
@@ -61,11 +62,32 @@ class Train(Learn):
 
 
 @dataclass(frozen=True)
+class ChooseCandidate(Job):
+    """Makes the folder `model` from the trained candidates of `tune`."""
+
+    stage = Stage("train", 1, LEARNING, "torch")
+    blinded: Path
+    model_inputs: ModelInputs
+    file: str
+    candidates: list[Path]
+    tuned: list[Values]  # what sets each candidate apart
+
+    trained = Output("{job}/trained.json")
+    history = Output("{job}/history.csv")
+    tuning = Output("{job}/tuning.csv")
+
+    def run(self, trace: Trace) -> None:
+        from oncobench.training.tuning import choose_candidate
+
+        choose_candidate(self, trace)
+
+
+@dataclass(frozen=True)
 class Pilot(Learn):
     """Estimates the hours and memory of a training."""
 
     stage = Stage("pilot", 1, LEARNING, "torch", always=True)
-    seeds: int
+    seeds: int  # times the candidates, if it is tuned
 
     estimate = Output("pilot/{job}.csv")
 

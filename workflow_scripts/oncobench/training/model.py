@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -11,7 +12,7 @@ from oncobench.config.settings import ModelSettings
 from oncobench.errors import ModelError, suggest
 from oncobench.storage.files import Json
 from oncobench.tasks.base import Task, task_named
-from oncobench.training.samples import Batch, Data, Draw, Samples, shuffled
+from oncobench.training.samples import Batch, Data, Draw, Samples, collect, shuffled
 
 Context = Json  # what a model knows of its training data; stored with it
 OPTIMISERS = ("adam", "adamw", "sgd")
@@ -100,7 +101,7 @@ class Model(nn.Module):
 
     def score_batch(self, batch: Batch) -> Batch:
         """The task's scores, from the one number per sample that `forward` gives."""
-        return self.outcome_task.scores_of(self.one_per_sample(batch))
+        return self.outcome_task.scores_of(self.one_per_sample(batch), self.context.get("settled", {}))
 
     def one_per_sample(self, batch: Batch) -> torch.Tensor:
         """The result of `forward`. Any other shape would be broadcast against the labels without a word."""
@@ -112,6 +113,16 @@ class Model(nn.Module):
 
     def finish(self, data: Data) -> None:
         """Runs once, on the selected state."""
+
+    def settle(self, train: Samples) -> None:
+        """Let the task fit what turns the finished network's outputs into scores, such as a baseline hazard."""
+
+        def outputs() -> np.ndarray:
+            return collect(train, lambda batch: {"": self.one_per_sample(batch)})[""].double().numpy()
+
+        if settled := self.outcome_task.settle(train.targets, outputs):
+            self.context["settled"] = settled
+            self.threshold.fill_(settled["threshold"])
 
     def scaled(self, epochs: int) -> int:
         """The epochs times the setting `schedule`."""

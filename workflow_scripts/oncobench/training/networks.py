@@ -86,7 +86,9 @@ def load_model(folder: Path, fold: int, base: type[Network], file: str = "") -> 
         raise InputError(
             f"{folder}: there is no fold {fold}; the model was trained with {description.folds}, counted from 0."
         )
-    network, settings = network_class(ModelSpec(description.module, file, description.settings), base)
-    model = network(settings, read_json(folder / f"fold{fold}.json")["context"])
+    facts = read_json(folder / f"fold{fold}.json")
+    spec = ModelSpec(description.module, file, description.settings | facts.get("tuned", {}))
+    network, settings = network_class(spec, base)
+    model = network(settings, facts["context"])
     load_weights(model, folder / f"fold{fold}.safetensors")
     return model.eval().requires_grad_(False)

@@ -100,10 +100,11 @@ def write_predictions(job: Predict) -> None:
     """Outcomes are joined only after scoring. For another cohort's patients, every fold's model has a say."""
     model = StoredModel(model_folder(job.trained), job.file, job.at.device)
     rows = read_csv(job.blinded).query("split != 'train'")
-    scorer = job.model_inputs.scorer(model, rows.fold.value_counts().max())
+    scorer = job.model_inputs.scorer(model, np.bincount(rows.fold.to_numpy(int), minlength=1).max())
+    parts = [(fold, own) for (fold, _), own in rows.groupby(["fold", "split"])] or [(0, rows)]
     scores = pd.concat(
         score_rows(model, scorer, own, range(model.description.folds) if job.disjoint else [fold])
-        for (fold, _), own in rows.groupby(["fold", "split"])
+        for fold, own in parts
     )
     outcomes = read_csv(job.manifest).set_index("sample_id").loc[rows.sample_id.unique(), list(model.task.outcome)]
     table = scores.join(rows[["sample_id", "patient_id", "fold", "split"]]).join(outcomes, on="sample_id")

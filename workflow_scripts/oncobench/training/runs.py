@@ -18,6 +18,7 @@ from oncobench.storage.files import Json, fingerprint, read_json, set_aside, wri
 from oncobench.storage.model_folder import Description, read_description
 from oncobench.storage.provenance import code_version, package_versions
 from oncobench.storage.tables import read_csv, read_csvs, write_csv
+from oncobench.tasks.base import task_for
 from oncobench.training.jobs import Learn, Train, model_folder
 from oncobench.training.loop import Trainer, seed_everything
 from oncobench.training.model import Model
@@ -57,7 +58,7 @@ def prepare_training(job: Learn, trace: Trace) -> tuple[Training, int]:
     if job.spec.file:
         versioned = {IMPORT_NAMES.get(name, name) for name in job.stage.libraries}
         code["code"] = fingerprint([trace.read(file) for file in code_files(make_importable(job.spec.file), versioned)])
-    training = job.model_inputs.training(Lesson(rows, job.spec, job.task, job.at.device), trace)
+    training = job.model_inputs.training(Lesson(rows, job.spec, task_for(job.task, rows), job.at.device), trace)
     training.learnt_from |= code
     return training, int(rows.fold.max()) + 1
 
@@ -77,7 +78,7 @@ def train(job: Train, trace: Trace) -> None:
     """Keep, resume or train. A model or checkpoint with another key moves to `superseded/`."""
     training, folds = prepare_training(job, trace)
     folder, key = model_folder(job.trained), trace.key(training.learnt_from)
-    if not trace.forced and _is_finished(folder, key):
+    if not trace.forced and is_finished(folder, key):
         logging.info("The model in %s has the same key, and is kept.", folder)
     else:
         work = _work_folder(folder.with_name("unfinished"), key)
@@ -95,7 +96,8 @@ def train(job: Train, trace: Trace) -> None:
     write_json({"key": key, "content": trace.wrote(folder)}, job.trained)
 
 
-def _is_finished(folder: Path, key: str) -> bool:
+def is_finished(folder: Path, key: str) -> bool:
+    """Whether the folder holds the whole model of that key."""
     with suppress(InputError):
         description = read_description(folder)
         return description.fingerprint == key and description.is_whole(folder)
@@ -115,6 +117,8 @@ def _train_fold(job: Train, training: Training, fold: int, work: Path, title: st
     model, data = training.build(fold)
     checkpoint, weights = work / f".fold{fold}.checkpoint", work / f"fold{fold}.safetensors"
     progress = Trainer(model.to(data.train.device), data, (job.seed, fold), title, checkpoint).fit()
+    if job.study:
+        model.settle(data.train)
     save_weights(model, weights)
     if job.spec.file:
         seed_everything(job.seed, fold, 1)  # so that the twin does not start as the model did
@@ -133,6 +137,7 @@ def _train_fold(job: Train, training: Training, fold: int, work: Path, title: st
 def _require_whole(model: Model, twin: Model, data: Data, weights: Path) -> None:
     """Later stages know a model only by its folder, so the stored one must answer as the trained one does."""
     load_weights(twin.to(data.train.device), weights)
+    twin.context |= model.context
     batch = next(data.train.in_order())
     ours, stored = (network.eval().score_batch(batch) for network in (model, twin))
     if not all(torch.allclose(ours[name], stored[name], atol=1e-3, equal_nan=True) for name in ours):
@@ -159,6 +164,6 @@ def _describe(job: Train, training: Training, key: str, folds: int, work: Path) 
         code={"version": code_version()},
         packages=package_versions(),
         study=job.study,
-        task=job.task,
+        task=task_for(job.task, read_csv(job.blinded)),
         details=training.details,
     ).write(work)

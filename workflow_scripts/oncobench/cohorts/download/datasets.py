@@ -20,6 +20,7 @@ CMMD_ROWS = 1872
 MMIST_ARCHIVE = (
     "https://codeload.github.com/Multi-Modal-IST/multi-modal-ist.github.io/zip/c5c9a6359f93aadf1590faaf77a08f66a5528853"
 )
+TCGA_FOLLOW_UP, TCGA_PATIENTS = "https://api.gdc.cancer.gov/data/1b5f413e-a8d1-4d10-92eb-7c4ae739ed81", 11_160
 MMIST_FOLDER = ("datasets", "ccRCC", "Code")
 
 
@@ -41,6 +42,15 @@ def fetch_mmist_ccrcc(root: Path, download: Download, raw_scans: bool) -> None:
     fetch_mmist_release(root, remote)
     if raw_scans:
         fetch_series(mmist_series(root, download.patients), root, remote)
+
+
+def fetch_mmist_survival(root: Path, download: Download, raw_scans: bool, follow_up: str, **timing: float) -> None:
+    """The release, and beside it the follow-up of all TCGA patients."""
+    fetch_mmist_ccrcc(root, download, raw_scans)
+    if not mmist_ccrcc.follow_up_table(root.parent / follow_up):
+        announce("TCGA Clinical Data Resource: 3 MB, open access. Cite Liu et al. 2018.")
+        verify = partial(_verify_table, column="os.time", rows=TCGA_PATIENTS)
+        Remote(download.mirror).fetch(TCGA_FOLLOW_UP, root.parent / follow_up / mmist_ccrcc.FOLLOW_UP, verify)
 
 
 def require_vindr_mammo(root: Path, download: Download) -> None:

@@ -51,7 +51,8 @@ def write_kidneys(patients: int, seed: int, table: Path) -> list[Path]:
                     }
                 )
     write_csv(pd.DataFrame(scans), table.with_name("scans.csv"))
-    write_csv(cohort, table)
+    death, last_seen = 3000 * np.exp(-1.2 * risk) * rng.exponential(size=patients), rng.uniform(200, 4000, patients)
+    write_csv(cohort.assign(time=np.ceil(np.minimum(death, last_seen)), event=(death <= last_seen) * 1), table)
     return [table.parent / name for name in ["scans.csv", *(scan["path"] for scan in scans)]]
 
 

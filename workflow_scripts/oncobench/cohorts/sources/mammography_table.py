@@ -46,11 +46,16 @@ def read_unlabelled(path: Path) -> pd.DataFrame:
     return _settle(table, _rows(table), IDENTITY[1:]).drop_duplicates("sample_id", ignore_index=True)
 
 
+def sample_ids(table: UserTable) -> pd.Series:
+    """Each row's sample."""
+    return table.filled("sample_id") if (table.raw("sample_id") != "").any() else table.raw("path")
+
+
 def _rows(table: UserTable) -> pd.DataFrame:
     table.refuse(table.text("path") == "", "path", "is empty, but every row needs one")
     return pd.DataFrame(
         {
-            "sample_id": table.filled("sample_id") if (table.raw("sample_id") != "").any() else table.raw("path"),
+            "sample_id": sample_ids(table),
             "path": file_paths(table, "path").map(os.path.normpath),
             "patient_id": table.identifiers("patient_id"),
             "exam_id": table.text("exam_id"),

@@ -14,13 +14,17 @@ from oncobench.cohorts.sources.common import (
     given_split,
     require_folder,
 )
+from oncobench.errors import InputError
 from oncobench.storage.files import tree
 from oncobench.storage.tables import PREDICTOR
 from oncobench.storage.user_table import read_table
+from oncobench.tasks.base import Timing, task_named
+from oncobench.tasks.outcomes import NO_FOLLOW_UP
 
 CLINICAL = "clinical+genomic_split.csv"
 SERIES_LISTS = {"ct": "patients_with_labels_CT_final.csv", "mri": "patients_with_labels_MR_final.csv"}
 CHOICES = {"ct": "CT_patientfiles.csv", "mri": "MRI_patientfiles.csv", "wsi": "WSI_patientfiles.csv"}
+FOLLOW_UP = "TCGA-CDR-SupplementalTableS1.xlsx"
 STAGE = "ajcc_path_tumor_stage"
 UNKNOWN, GRADE_NOT_ASSESSABLE = -1, 5
 CPTAC_SERIES = {"HE tumor": "tumour", "HE normal": "normal"}
@@ -40,6 +44,31 @@ def read(path: Path, raw_scans: bool) -> Index:
         scans["tissue"] = scans.raw_key.map(tissue).astype("str").fillna(scans.tissue)
     scans["reason"] = (scans.path == "").map({True: NOT_DOWNLOADED, False: ""})
     return Index(samples, scans.drop(columns="raw_key").assign(released=int(not raw_scans)), files)
+
+
+def read_survival(path: Path, raw_scans: bool, follow_up: str, **timing: float | None) -> Index:
+    """The TCGA patients, with their overall survival from the TCGA Clinical Data Resource."""
+    index, file = read(path, raw_scans), follow_up_table(path.parent / follow_up)
+    if file is None:
+        raise InputError(
+            f"{path.parent / follow_up}: the table {FOLLOW_UP} is missing. Put it here; the target `download` does."
+        )
+    table = read_table(file, ["bcr_patient_barcode", "os", "os.time"])
+    table.cells = table.cells[table.raw("bcr_patient_barcode").isin(index.samples.patient_id)]
+    table.rename("os", "event")
+    table.rename("os.time", "time")
+    outcome = pd.DataFrame(task_named("survival").read_outcome(table, Timing(**timing)))
+    samples = index.samples.drop(columns=["label", "split", "excluded@strict"])
+    samples = samples.join(outcome.set_axis(table.identifiers("bcr_patient_barcode")), on="patient_id")
+    samples["excluded"] = samples.excluded.fillna(NO_FOLLOW_UP)
+    samples["site"] = samples.patient_id.str.extract(r"TCGA-(\w\w)")[0].fillna("cptac")
+    return Index(samples, index.lesions_or_scans, [*index.searched, file])
+
+
+def follow_up_table(place: Path) -> Path | None:
+    """The file itself, or the table in that folder with CDR in its name."""
+    tables = [file for file in tree(place) if file.is_file() and (file == place or "cdr" in file.name.lower())]
+    return min(tables, default=None)
 
 
 def read_release(files: list[Path], root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -10,26 +10,35 @@ from oncobench.cohorts.sources.common import Index, audit_columns, categories, f
 from oncobench.cohorts.sources.headings import adopt_headings
 from oncobench.cohorts.sources.predictors import Reading, read_predictor
 from oncobench.errors import InputError
-from oncobench.storage.tables import PREDICTOR
+from oncobench.storage.tables import PREDICTOR, UNIT
 from oncobench.storage.user_table import UserTable, column_key, read_table
-from oncobench.tasks.base import task_named
+from oncobench.tasks.base import Timing, task_named
 
 NEVER_PREDICTORS = {"patient_id", "label", "time", "event", "split"}
 SCAN_COLUMNS = ["scan_id", "sample_id", "modality", "path", "microns_per_pixel", "tissue", "chosen"]
 TISSUES = {"": "", "tumour": "tumour", "tumor": "tumour", "normal": "normal"}
 
 
-def read(path: Path, predictors: Sequence[str], scans: str, task: str, horizon_days: float | None) -> Index:
-    """The task reads the outcome."""
-    names, outcome = [column_key(name) for name in predictors], task_named(task)
-    reserved = NEVER_PREDICTORS.union(outcome.outcome)
+def read(
+    path: Path,
+    predictors: Sequence[str],
+    scans: str,
+    task: str,
+    horizon_days: float | None,
+    censor_at_days: float | None = None,
+) -> Index:
+    """The task reads the outcome. If none is stated, follow-up without a label means survival."""
+    names = [column_key(name) for name in predictors]
+    reserved = NEVER_PREDICTORS.union(task_named(task or "survival").outcome)
     if barred := reserved.intersection(names):
         raise InputError(f"{path}: '{min(barred)}' cannot be one of the predictors.")
     table = read_table(path, ["patient_id", *names])
+    outcome = task_named(task or ("survival" if "label" not in table and "time" in table else "binary"))
     findings = adopt_headings(table, ["split", "site"], {*reserved, *names})
     readings = {name: read_predictor(table, name) for name in names}
     samples = read_patients(table, readings).assign(
-        **outcome.read_outcome(table, horizon_days),
+        **outcome.read_outcome(table, Timing(horizon_days, censor_at_days)),
+        **{UNIT + name: reading.unit for name, reading in readings.items() if reading.unit},
         split=given_split(table),
         site=categories(table, "site"),
         **audit_columns(table, {*reserved, "site", *names}),
@@ -39,6 +48,11 @@ def read(path: Path, predictors: Sequence[str], scans: str, task: str, horizon_d
         return Index(samples, pd.DataFrame(columns=SCAN_COLUMNS), [path], findings)
     listed, on_scans = read_scans(path.parent / scans, samples.patient_id)
     return Index(samples, listed, [path, path.parent / scans, *map(Path, listed.path)], findings + on_scans)
+
+
+def sample_ids(table: UserTable) -> pd.Series:
+    """Each row's sample."""
+    return table.raw("patient_id")
 
 
 def _how_read(readings: dict[str, Reading]) -> list[Finding]:

@@ -29,6 +29,7 @@ class Reading:
 
     values: pd.Series
     how: str
+    unit: str = ""
 
 
 def read_predictor(table: UserTable, name: str, like: list[str] | bool | None = None) -> Reading:
@@ -38,7 +39,7 @@ def read_predictor(table: UserTable, name: str, like: list[str] | bool | None = 
     if isinstance(like, list) or (like is None and _are_words(cells, table.raw(name))):
         return _words(table, name, like or [])
     reading = _dates(table, name, cells) if _mostly(cells.str.fullmatch(DATE)) else _numbers(table, name, cells)
-    return Reading(reading.values.reindex(table.cells.index), reading.how)
+    return Reading(reading.values.reindex(table.cells.index), reading.how, reading.unit)
 
 
 def _mostly(marks: pd.Series) -> bool:
@@ -81,7 +82,12 @@ def _numbers(table: UserTable, name: str, cells: pd.Series) -> Reading:
     if unit and (marked.median() > UNIT_RATIO * bare.quantile(0.9) or UNIT_RATIO * marked.max() < bare.quantile(0.1)):
         table.refuse(units != "", name, "is far from the numbers without a unit. Give them all in one unit")
     how = "numbers" + f" in {unit}" * bool(unit) + ", with values such as <1 taken at their limit" * any(found.limit)
-    return Reading(values, how)
+    return Reading(values, how, unit)
+
+
+def in_years(dates: pd.Series) -> pd.Series:
+    """Dates as numbers: the first of January 2019 is 2019.0."""
+    return dates.dt.year + (dates.dt.day_of_year - 1) / 365.25
 
 
 def _dates(table: UserTable, name: str, cells: pd.Series) -> Reading:
@@ -93,4 +99,4 @@ def _dates(table: UserTable, name: str, cells: pd.Series) -> Reading:
     table.refuse(best.isna(), name, "is not a date like the others, with a year of four digits. Write it as 2020-12-31")
     for other in (reading for reading in readings if reading.notna().all()):
         table.refuse(other != best, name, "could have the day or the month first. Write dates as 2020-12-31")
-    return Reading(best.dt.year + (best.dt.day_of_year - 1) / 365.25, "dates, as years")
+    return Reading(in_years(best), "dates, as years")

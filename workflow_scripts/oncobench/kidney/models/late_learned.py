@@ -35,4 +35,4 @@ class Network(MultimodalModel):
         return (shares + F.logsigmoid(logits)).logsumexp(1) - (shares + F.logsigmoid(-logits)).logsumexp(1)
 
     def loss(self, batch: Batch) -> Tensor:
-        return F.binary_cross_entropy_with_logits(self.forward(batch), batch["label"].float())
+        return self.outcome_task.loss(self.forward(batch), batch).mean()

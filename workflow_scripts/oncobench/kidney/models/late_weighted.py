@@ -1,10 +1,12 @@
-"""Late fusion: independent unimodal logits, averaged with their validation balanced accuracies as weights."""
+"""Late fusion: independent unimodal logits, averaged with their validation scores as weights."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from oncobench.kidney.base import WIDTH, MultimodalModel, layers
 from oncobench.kidney.settings import NetworkSettings
+from oncobench.tasks.base import among
 from oncobench.training.model import Context
 from oncobench.training.samples import Batch, Data, collect
 
@@ -32,21 +34,17 @@ class Network(MultimodalModel):
 
     def loss(self, batch: Batch) -> Tensor:
         """The branches share no weight, so the sum of their losses trains each as if alone."""
-        present, mistakes = self.presence(batch), self.weighted_mistakes(self.logits(batch).T, batch).T
+        present = self.presence(batch)
+        # An absent patient must not count as another's rival for the event.
+        mistakes = self.weighted_mistakes(self.logits(batch).masked_fill(~present, -1e4).T, batch).T
         return (mistakes * (present / present.sum(0).clamp(min=1))).sum()
 
     def after_epoch(self, data: Data) -> None:
         if not len(data.validation):
             return
-        found = collect(
-            data.validation,
-            lambda batch: {
-                "logits": self.logits(batch),
-                "present": self.presence(batch),
-                "label": batch["label"][:, None],
-            },
-        )
-        right = (found["logits"] >= 0) == found["label"]
-        members = [found["present"] & (found["label"] == label) for label in (0, 1)]
-        recalls = torch.stack([(right & own).sum(0) / own.sum(0) for own in members])
-        self.weights.copy_(recalls.mean(0).nan_to_num(CHANCE))
+        found = collect(data.validation, lambda batch: {"logits": self.logits(batch), "present": self.presence(batch)})
+        for branch, (logits, present) in enumerate(
+            zip(found["logits"].T.numpy(), found["present"].T.numpy(), strict=True)
+        ):
+            merit = self.outcome_task.merit(among(data.validation.targets, present), logits[present])
+            self.weights[branch] = np.nan_to_num(merit, nan=CHANCE)

@@ -1,4 +1,4 @@
-"""The yardsticks: logistic regression on named columns, plus a share of one on a modality's mean vector."""
+"""The yardsticks: a regression on named columns, plus a share of one on a modality's mean vector."""
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from oncobench.config.ranges import NonNegative, Positive
 from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
 from oncobench.kidney.linear import LinearScore, linear_terms, term_columns
+from oncobench.tasks.base import among
 from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
@@ -52,8 +53,13 @@ class Network(MultimodalModel):
         return []
 
     def finish(self, data: Data) -> None:
-        batch, labels = data.train.load(np.arange(len(data.train))), data.train.labels
-        self.clinical.fit(self.columns(batch), labels, self.settings.strength)
+        batch, task, targets = data.train.load(np.arange(len(data.train))), self.outcome_task, data.train.targets
+        self.clinical.fit(self.columns(batch), task, targets, self.settings.strength)
         if self.modality:
             present = batch[f"{self.modality}.present"]
-            self.scan.fit(batch[f"{self.modality}.mean"][present], labels[present.numpy()], self.settings.scan_strength)
+            self.scan.fit(
+                batch[f"{self.modality}.mean"][present],
+                task,
+                among(targets, present.numpy()),
+                self.settings.scan_strength,
+            )

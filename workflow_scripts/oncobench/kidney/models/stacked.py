@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from oncobench.config.ranges import NonNegative, OneOrMore, TwoOrMore
 from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, linear_terms, term_columns
-from oncobench.tasks.roc import auc
+from oncobench.kidney.linear import LinearScore, deal, linear_terms, out_of_fold, term_columns
+from oncobench.tasks.base import Columns, Task, among
 from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
 
@@ -75,45 +75,35 @@ class Network(MultimodalModel):
 
     def finish(self, data: Data) -> None:
         batch, labels = data.train.load(np.arange(len(data.train))), data.train.labels
-        folds = [_deal(labels, self.settings.inner_folds) for _ in range(self.settings.repeats)]
+        task, targets = self.outcome_task, data.train.targets
+        folds = [deal(labels, self.settings.inner_folds) for _ in range(self.settings.repeats)]
         held_out = np.zeros((len(folds), len(labels), len(self.plan)))
         for position, (name, grid) in enumerate(self.plan):
             values, present = self.inputs(batch, name)
             values, has = values[present], present.numpy()
             if name != CLINICAL and np.bincount(labels[has], minlength=2).min() < FEWEST_EVENTS:
                 continue
+            own = among(targets, has)
             tried = {
-                choice: np.stack([_out_of_fold(values, labels[has], fold[has], choice) for fold in folds])
+                choice: np.stack([out_of_fold(values, task, own, fold[has], choice) for fold in folds])
                 for choice in grid
             }
-            best = max(tried, key=lambda choice: np.mean([auc(labels[has], scores) for scores in tried[choice]]))
+            best = max(tried, key=lambda choice: np.mean([task.ranks(own, scores) for scores in tried[choice]]))
             held_out[:, has, position] = tried[best]
-            self.learners[position] = LinearScore(values.shape[1]).fit(values, labels[has], *best)
-        stack = _stack(held_out, labels, self.settings.shrinkage)
+            self.learners[position] = LinearScore(values.shape[1]).fit(values, task, own, *best)
+        stack = _stack(held_out, task, targets, self.settings.shrinkage)
         self.weights, self.bias = torch.from_numpy(stack[:-1]), torch.tensor(stack[-1])
         # For calibrated probabilities, the prevalence is the threshold with the best balanced accuracy.
         self.threshold.fill_(labels.mean())
 
 
-def _deal(labels: np.ndarray, count: int) -> np.ndarray:
-    order = torch.randperm(len(labels)).numpy()
-    return np.argsort(order[np.argsort(labels[order], kind="stable")]) % count
-
-
-def _out_of_fold(values: Tensor, labels: np.ndarray, folds: np.ndarray, choice: tuple[float, bool]) -> np.ndarray:
-    scores = np.zeros(len(labels))
-    for held in (folds == fold for fold in np.unique(folds)):
-        scores[held] = LinearScore(values.shape[1]).fit(values[~held], labels[~held], *choice)(values[held]).numpy()
-    return scores
-
-
-def _stack(held_out: np.ndarray, labels: np.ndarray, shrinkage: float) -> np.ndarray:
+def _stack(held_out: np.ndarray, task: Task, targets: Columns, shrinkage: float) -> np.ndarray:
     """Non-negative weights and a free bias. The loss is unweighted, which calibrates the result."""
     from scipy.optimize import minimize
 
     def loss(stack: np.ndarray) -> float:
-        logits = held_out @ stack[:-1] + stack[-1]
-        return float((np.logaddexp(0, logits) - labels * logits).sum(1).mean() + shrinkage * stack[:-1] @ stack[:-1])
+        surprises = [task.surprise(targets, repeat) for repeat in held_out @ stack[:-1] + stack[-1]]
+        return float(np.mean(surprises) + shrinkage * stack[:-1] @ stack[:-1])
 
     count = held_out.shape[2]
     return np.asarray(

@@ -21,7 +21,7 @@ from oncobench.mammography.crop_encoder import LEARNT_CHANNELS, CellCache, CropE
 from oncobench.mammography.crops import lesion_cells
 from oncobench.mammography.samples import Mammograms
 from oncobench.mammography.settings import CropSettings
-from oncobench.training.calibration import calibrate
+from oncobench.tasks.calibration import calibrate
 from oncobench.training.model import Context, Group, Phase, cosine
 from oncobench.training.samples import Batch, Data, balanced, collect
 

@@ -21,6 +21,7 @@ ROWS = [
     "optimiser",
     "scheduler",
     "bootstrap",
+    "survival",
     "gpu",
 ]
 

@@ -33,5 +33,6 @@ CHECKS = {
     "optimiser": within(1e-4, "outputs"),
     "scheduler": within(0, "finished jobs"),
     "bootstrap": within(1e-9, "all resamples"),
+    "survival": within(1e-5, "five resamples"),
     "gpu": within(0.02, "probabilities"),
 }

@@ -39,7 +39,7 @@ vindr-mammo: {source: vindr-mammo, path: vindr-mammo, shards: 32}
 mmist-ccrcc:
   source: mmist-ccrcc
   path: mmist-ccrcc
-  params:
+  params: &risk_factors
     risk_factors:  # the plain baseline's: stage, grade, age, T4, node-positive, metastasis
       [ajcc_path_tumor_stage, grade, age_diag, ajcc_path_tumor_pt=11, ajcc_path_nodes_pn=2,
        ajcc_clin_metastasis_cm=2|ajcc_path_metastasis_pm=2]
@@ -53,4 +53,5 @@ mmist-ccrcc-survival:
   follow_up: follow-up
   horizon_days: 1826.25
   folds: 5
+  params: *risk_factors
   models: [cox, stacked, stage-alone]

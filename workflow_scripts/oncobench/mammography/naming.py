@@ -22,6 +22,8 @@ FEWEST_KINDS = 5
 LESIONS_PER_PROTOTYPE = 10
 MOST_CANDIDATES = 200
 NEIGHBOURS = 10
+EARNED = 0.9  # the purity that a name needs, of 1.5 at most
+CLARITY = 0.03  # what a unit of the lesion logit is worth against purity: a clear example makes a better picture
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Prototype:
     slot: int
     label: int
     name: str
+    purity: float  # among its most similar films: the share with its margin, and half the share with its label
 
 
 @dataclass
@@ -71,14 +74,17 @@ def choose_prototypes(survey: Survey, films: Mammograms, kinds: list[Json], sett
     usable = survey.exists & torch.from_numpy(~films.with_text | films.with_text.all())[:, None]
     outlined, labels = films.annotations["outlined"][:, None], torch.from_numpy(films.labels)[:, None]
     elsewhere = usable & (survey.kinds == NO_LESION)
-    normal = _preferring(elsewhere & outlined, survey.noticed, settings.normal_prototypes)
-    families = [Family("normal tissue", 0, normal, settings.normal_prototypes, survey.spot_kinds == NO_LESION)]
+    normal = Family(
+        "normal tissue", 0, elsewhere & outlined, settings.normal_prototypes, survey.spot_kinds == NO_LESION
+    )
+    chosen = _representatives(survey, normal)
     for label, word in enumerate(CLASSES):
         named = _lesion_families(survey, usable, kinds, label, settings)
         members = _preferring(elsewhere & ~outlined & (labels == label), _agrees(survey, label), FEWEST_KINDS)
         unnamed = Family(f"{word} finding", label, members, FEWEST_KINDS, (labels == label).expand_as(survey.attention))
-        families += named or [unnamed]
-    chosen = [prototype for family in families for prototype in _representatives(survey, family)]
+        found = [prototype for family in named or [unnamed] for prototype in _representatives(survey, family)]
+        best = sorted(found, key=lambda prototype: -prototype.purity)[:FEWEST_KINDS]
+        chosen += [prototype for prototype in found if prototype.purity >= EARNED or prototype in best]
     if len({prototype.label for prototype in chosen}) < 2:
         raise CollapseError(
             "a class has no patch that could be its prototype. The breasts may be too small to hold one."
@@ -132,6 +138,6 @@ def _representatives(survey: Survey, family: Family) -> list[Prototype]:
     neighbours = similar.sum(1).topk(min(NEIGHBOURS, len(similar)), dim=0).indices
     purity = family.fitting[neighbours, similar.argmax(1).gather(0, neighbours)].float().mean(0).numpy()
     clusters = KMeans(min(family.count, len(vectors.unique(dim=0))), n_init=2, random_state=0).fit(vectors.numpy())
-    merit = purity - 0.01 * clusters.transform(vectors.numpy()).min(1)
+    merit = purity + CLARITY * vectors[:, 0].numpy() - 0.01 * clusters.transform(vectors.numpy()).min(1)
     best = [np.where(clusters.labels_ == cluster, merit, -np.inf).argmax() for cluster in np.unique(clusters.labels_)]
-    return [Prototype(row, slot, family.label, family.name) for row, slot in places[np.array(best)].tolist()]
+    return [Prototype(*places[one].tolist(), family.label, family.name, purity[one]) for one in best]

@@ -91,7 +91,7 @@ class CropSettings(MammographySettings):
     hidden: OneOrMore = 64
     spots: OneOrMore = 16
     breast_context: bool = True
-    suspicion_weight: NonNegative = 0.25
+    suspicion_weight: NonNegative = 0.4
     channel_dropout: Dropout = 0.3
     backbone_rate: NonNegative = 3e-4
     rate: NonNegative = 2e-3

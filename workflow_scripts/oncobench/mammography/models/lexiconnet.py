@@ -77,8 +77,6 @@ class Network(cropnet.Network, PrototypeModel):
         cells = self.smoothed(self.describe(batch))
         spots, (allowed, kinds) = self.spots(cells), self._candidate_cells(cells, batch)
         suspicion, chosen = cells.vectors[:, None, :, LESION].masked_fill(~allowed, -torch.inf).max(-1)
-        # A lesion's cell must be among the spots, and a look-alike must be the first.
-        needed = spots.outputs[:, [-1] * (kinds.shape[1] - 1) + [0], LESION]
         return {
             "spots": spots.outputs * self.emphasis,
             "attention": spots.attention,
@@ -88,7 +86,7 @@ class Network(cropnet.Network, PrototypeModel):
             "verdicts": self.verdicts(cells.at(chosen)),
             "kinds": kinds,
             "exists": suspicion.isfinite(),
-            "noticed": suspicion >= needed,
+            "noticed": suspicion >= spots.outputs[:, -1:, LESION],
         }
 
     def _candidate_cells(self, cells: Cells, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -18,6 +18,7 @@ ROWS = [
     "patches",
     "slides",
     "kidney",
+    "attention",
     "optimiser",
     "scheduler",
     "bootstrap",

@@ -30,6 +30,7 @@ CHECKS = {
     "patches": within(16, "centres (pixels)"),
     "slides": correlated(0.999, "vectors"),
     "kidney": within(0.05, "mean AUC"),
+    "attention": within(0.02, "mean AUC"),
     "optimiser": within(1e-4, "outputs"),
     "scheduler": within(0, "finished jobs"),
     "bootstrap": within(1e-9, "all resamples"),

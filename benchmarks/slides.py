@@ -53,4 +53,4 @@ def baseline(folder):
 def product(folder):
     extraction = Extraction(tile_pixels=TILE)
     encode = ScanEncoder(extraction, {"slide": str(folder / "weights.safetensors")}, "cpu", os.cpu_count())
-    return timed(lambda: [encode(Scan("", folder / "slide.tiff", np.nan), "slide")], warm_up=True)
+    return timed(lambda: [encode(Scan("", folder / "slide.tiff", np.nan), "slide").features.mean(0)], warm_up=True)

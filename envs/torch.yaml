@@ -7,6 +7,7 @@ dependencies:
   - pip
   - pip:
       - charset-normalizer==3.5.3
+      - h5py==3.16.0
       - huggingface-hub==2.9.0
       - nibabel==5.5.0
       - numpy==2.4.6

@@ -126,4 +126,4 @@ def test_the_slide_encoder_equals_a_plain_truncated_resnet(tmp_path):
     name, stride = Extraction().encoders()["slide"]
     encoder = PictureEncoder(name, str(tmp_path / "weights.safetensors"), torch.device("cpu"), stride)
     encoder.backbone.in_bfloat16 = False
-    assert encoder.encode_tiles([tiles[:3], tiles[3:]]) == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-3)
+    assert encoder.encode_tiles([tiles[:3], tiles[3:]]).mean(0) == pytest.approx(expected.numpy(), rel=1e-3, abs=1e-3)

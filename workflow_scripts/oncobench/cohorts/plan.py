@@ -25,6 +25,7 @@ class Explained:
     sample_scores: Path | None = None  # sample_id, and a column for each metric that is a mean over samples
     model_scores: Path | None = None  # metric, value
     patches: Path | None = None
+    without: Path | None = None  # sample_id, the input that it is scored `without`, and those scores
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Illustration:
     """What one model looked at: some cases, and its most decisive prototypes if it has any."""
 
     model: str
+    legend: str
     cases: list[Picture]
     gallery: list[Picture] = field(default_factory=list)
     prototypes: int = 0
@@ -70,6 +71,10 @@ class Presentation:
 
     def tables(self) -> list[Table]:
         """Tables of its own."""
+        return []
+
+    def explanation_tables(self, ratio_name: str) -> list[Table]:
+        """Those among them that explain the models. `ratio_name` is the task's."""
         return []
 
     def illustrations(self, manifest: "pd.DataFrame", figure_path: Callable[[str], Path]) -> list[Illustration]:

@@ -18,7 +18,7 @@ BUILT_IN = yaml.safe_load(Path(__file__).with_name("cohorts.yaml").read_text(enc
 NAME = r"[^\W_][\w.-]{0,79}"
 FOLDERS_IN_USE = {
     *("stores", "logs", "weights", "phantoms", "figures", "tables", "pilot"),
-    *("selection", "reconstruction", "superseded", "sealed"),
+    *("selection", "reconstruction", "attention", "superseded", "sealed"),
 }
 
 

@@ -114,6 +114,7 @@ MODELS = {
         "early-mean-meanfill": _early(fill="mean"),
         "early-mean-zerofill": _early(fill="zero"),
         "stacked": BuiltIn(f"{_KIDNEY}.stacked"),
+        "attention-mil": BuiltIn(f"{_KIDNEY}.attention_mil", tasks=()),
         "cox": BuiltIn(f"{_KIDNEY}.cox", tasks=("survival",)),
         "logistic": BuiltIn(f"{_KIDNEY}.logistic"),
         "stage-alone": BuiltIn(f"{_KIDNEY}.logistic", {"columns": ["ajcc_path_tumor_stage"]}),

@@ -87,12 +87,22 @@ class Judge:
         averaged = [name for name in run if name not in self.columns]
         if run.empty:
             return
-        yield "all", run, self.draws.estimate(run, averaged, self.thresholds, slope=True) | _whole_model_scores(tables)
+        whole = self.draws.estimate(run, averaged, self.thresholds, slope=True)
+        yield "all", run, whole | _whole_model_scores(tables) | self._gains(run, tables, whole[self.task.lead])
         for subset, samples in self.members.items():
             if len(table := run[run.sample_id.isin(samples)]):
                 yield subset, table, self.draws.estimate(table, [name for name in averaged if name in SUBGROUP_SCORES])
         for subset, table in self.study.coarser_units(read_csv(tables.predictions), self.tested):
             yield subset, table, self.draws.estimate(table)
+
+    def _gains(self, run: pd.DataFrame, tables: RunTables, lead: np.ndarray) -> Estimates:
+        """How far the lead metric falls without each input, on the same resamples."""
+        gains = {}
+        for name, scores in read_csv(tables.explained.without).groupby("without") if tables.explained.without else ():
+            table = run.drop(columns=list(self.task.scores)).merge(scores)
+            if table[list(self.task.scores)].notna().all(axis=None):
+                gains[f"gain_{name}"] = lead - self.draws.estimate(table)[self.task.lead]
+        return gains
 
 
 def _top_patches(tables: RunTables, run: pd.DataFrame) -> np.ndarray:

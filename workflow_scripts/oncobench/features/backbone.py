@@ -25,10 +25,10 @@ class Backbone(nn.Module):
     mean: torch.Tensor
     deviation: torch.Tensor
 
-    def __init__(self, name: str, weights: str = "", stride: int = 0) -> None:
+    def __init__(self, name: str, weights: str = "", stride: int = 0, net: nn.Module | None = None) -> None:
         super().__init__()
         self.name, self.in_bfloat16, self.whole = name, False, stride == 0
-        self.net: Any = _tiny() if name == TINY else _timm(name, weights, stride)
+        self.net: Any = net or (_tiny() if name == TINY else _timm(name, weights, stride))
         published = getattr(self.net, "pretrained_cfg", {})
         for key, field, default in (("mean", "mean", IMAGENET[0]), ("deviation", "std", IMAGENET[1])):
             self.register_buffer(key, torch.tensor(published.get(field, default)).view(1, 3, 1, 1), persistent=False)

@@ -1,4 +1,4 @@
-"""One vector per volume or slide."""
+"""A vector for each volume, and for each of a slide's tiles."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from oncobench.features.backbone import TINY, Backbone
 from oncobench.features.device import has_fast_bfloat16
+from oncobench.features.jobs import HUB
 from oncobench.features.medicalnet import load_medicalnet
 
 AIR = -1024  # scanners pad outside their field of view with values far below this
@@ -24,31 +25,46 @@ def require_encoder_weights(name: str, weights: str) -> None:
         Backbone(name, weights)
 
 
+def _backbone(name: str, weights: str, stride: int) -> Backbone:
+    if not name.startswith(HUB):
+        return Backbone(name, weights, stride)
+    from oncobench.features.hub import load_from_hub  # timm is slow to import
+
+    return Backbone(name, net=load_from_hub(weights))
+
+
 class PictureEncoder:
-    """The mean feature vector of many pictures, from any timm model."""
+    """Feature vectors from any timm model, each with its own normalisation and, if it insists on one, its own size."""
 
     def __init__(self, name: str, weights: str, device: torch.device, stride: int = 0) -> None:
         torch.manual_seed(0)  # `tiny` is a fixed random projection, for synthetic data
-        self.backbone, self.device = Backbone(name, weights, stride).eval().to(device), device
+        self.backbone, self.device = _backbone(name, weights, stride).eval().to(device), device
+        published = getattr(self.backbone.net, "pretrained_cfg", {})
+        embedding = getattr(self.backbone.net, "patch_embed", None)
+        self.size = published.get("fixed_input_size") and published["input_size"][1:]
+        self.size = getattr(embedding, "img_size", None) or self.size
         self.backbone.in_bfloat16 = has_fast_bfloat16(device) and name != TINY
         _fold_batch_norms(self.backbone)
 
     @torch.no_grad()
     def __call__(self, batches: Iterable[Tensor]) -> np.ndarray:
-        total, count = torch.zeros((), device=self.device, dtype=torch.float64), 0
+        vectors = []
         for pictures in batches:
-            features = self.backbone(pictures.to(self.device))
+            pictures = pictures.to(self.device)
+            if self.size and tuple(pictures.shape[2:]) != tuple(self.size):
+                pictures = F.interpolate(pictures, self.size, mode="bicubic", antialias=True).clamp(0, 1)
+            features = self.backbone(pictures)
             # A transformer's tokens are pooled by its own head.
             pooled = (
                 self.backbone.net.forward_head(features, pre_logits=True)
                 if self.backbone.whole and self.backbone.name != TINY
                 else features.mean((2, 3))
             )
-            total, count = total + pooled.double().sum(0), count + len(pictures)
-        return (total / count).float().cpu().numpy()
+            vectors.append(pooled[:, 0] if pooled.dim() == 3 else pooled)  # the class token, if it pools nothing
+        return torch.cat(vectors).float().cpu().numpy()
 
     def encode_tiles(self, batches: Iterable[np.ndarray]) -> np.ndarray:
-        """The mean vector of batches of 8-bit RGB tiles."""
+        """A vector for each of some batches of 8-bit RGB tiles."""
         return self(torch.from_numpy(tiles).to(self.device).permute(0, 3, 1, 2) / 255 for tiles in batches)
 
 
@@ -85,6 +101,7 @@ class VolumeEncoder:
         body = volume[volume > volume.min() + 0.05 * (volume.max() - volume.min())]
         standard = (volume - body.mean()) / body.std().clamp(min=1e-6) if len(body) > 1 else torch.zeros_like(volume)
         if isinstance(self.network, PictureEncoder):
-            return self.network((standard[0].transpose(0, 1) / 6 + 0.5).clamp(0, 1).split(SLICES_PER_BATCH))
+            slices = (standard[0].transpose(0, 1) / 6 + 0.5).clamp(0, 1).split(SLICES_PER_BATCH)
+            return np.asarray(self.network(slices).mean(0, np.float64), np.float32)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
             return self.network(standard)[0].float().cpu().numpy()

@@ -7,6 +7,7 @@ from oncobench.errors import InputError
 from oncobench.workflow.job import Job, Output, Stage, UserFile
 from oncobench.workflow.keys import Trace
 
+HUB = "hf-hub:"  # how the name of a network on the Hugging Face hub begins
 Weights = Path | UserFile | None  # fetched, given in the config, or not needed
 
 

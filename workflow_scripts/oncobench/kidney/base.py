@@ -7,11 +7,14 @@ A batch holds, for each modality M: `M` (zeros where absent) and `M.present`; fo
 from collections.abc import Callable
 from itertools import pairwise
 
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
 from oncobench.config.settings import ModelSettings
 from oncobench.errors import InputError, suggest
+from oncobench.kidney.bags import Bags
+from oncobench.kidney.patients import Scans
 from oncobench.kidney.settings import NetworkSettings
 from oncobench.training.model import Context, Group, Model, Phase, cosine
 from oncobench.training.samples import Batch, Data, oversampled
@@ -39,10 +42,16 @@ class MultimodalModel(Model):
     """
 
     settings: NetworkSettings
+    tile_modality = ""  # of a model that reads tiles from `bags`, by the batch's `row`
 
     def __init__(self, settings: ModelSettings, context: Context) -> None:
         super().__init__(settings, context)
         self.widths: dict[str, int] = context["widths"]
+        self.reads = list(self.widths)
+
+    def open_bags(self, rows: pd.DataFrame, scans: Scans) -> None:
+        """Give the model the tiles of the patients that its next batches are about."""
+        self.bags = Bags(scans.of(self.tile_modality, rows.sample_id))
 
     def require_modality(self, name: str) -> str:
         """The name, if training patients have that modality."""

@@ -33,9 +33,18 @@ def fit_coding(columns: pd.DataFrame, raw: bool) -> Coding:
             # New patients are doubted beyond this.
             reach = (values.max() - values.min()) / 2
             rule["usual"] = [float(values.min() - reach), float(values.max() + reach)]
+        if "levels" in rule or len(counts):
+            commonest = max(rule.get("levels", []), key=counts.get, default=None)
+            rule["typical"] = commonest if "levels" in rule else float(values.mean())
         rule["flag_blank"] = bool(values.isna().any()) and not raw
         coding[str(name)] = rule
     return coding
+
+
+def typical_patient(coding: Coding) -> pd.DataFrame:
+    """One row of mean numbers and commonest categories. A model of format 1 knows only its centres."""
+    typical = {name: [rule.get("typical", rule.get("centre", np.nan))] for name, rule in coding.items()}
+    return pd.DataFrame(typical, [0])
 
 
 def encode(columns: pd.DataFrame, coding: Coding) -> np.ndarray:
@@ -69,7 +78,7 @@ class Term(NamedTuple):
     predictor: str
     name: str
     scale: float = 1.0  # how many of the predictor's own units make one of the column's
-    is_reference: bool = False  # the first level, against which the others are measured
+    level: int | None = None  # its place among the predictor's categories, which are measured against the first
 
 
 def terms_of(coding: Coding) -> list[Term]:
@@ -78,7 +87,7 @@ def terms_of(coding: Coding) -> list[Term]:
     for name, rule in coding.items():
         if "levels" in rule:
             written = [f"{level:g}" if rule["numeric"] else level for level in rule["levels"]]
-            terms += [Term(name, f"{name}={level}", is_reference=not place) for place, level in enumerate(written)]
+            terms += [Term(name, f"{name}={level}", level=place) for place, level in enumerate(written)]
         else:
             terms.append(Term(name, name, rule["scale"]))
         terms += [Term(name, f"{name} is blank")] * rule["flag_blank"]

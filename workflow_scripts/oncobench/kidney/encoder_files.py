@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from oncobench.errors import InputError
-from oncobench.features.jobs import weights_path
+from oncobench.features.jobs import HUB, weights_path
 from oncobench.kidney.jobs import PrepareEncoders
-from oncobench.storage.files import atomic, read_json, write_json
+from oncobench.storage.files import Json, atomic, read_json, write_json
 from oncobench.storage.tables import read_csv
 from oncobench.workflow.keys import Trace
 
@@ -40,17 +40,23 @@ def prepare_encoders(job: PrepareEncoders, trace: Trace) -> None:
     for kind in sorted(job.names.keys() & set(scans.kind)):
         name = job.names[kind]
         given = weights_path(job.given.get(name))
-        file = job.encoders.with_name(kind + "-encoder" + (Path(given).suffix if given else ".safetensors"))
-        trace.reuse(file, given and trace.read(given), partial(_obtain, name, given, file))
+        copied = given and not name.startswith(HUB)
+        file = job.encoders.with_name(kind + "-encoder" + (Path(given).suffix if copied else ".safetensors"))
+        sources = [Path(given), *[Path(given).with_name("config.json")] * (not copied)] if given else []
+        trace.reuse(file, list(map(trace.read, sources)), partial(_obtain, name, given, job.options, file))
         found[kind] = file.name, trace.wrote(file)
     write_json(found, job.encoders)
 
 
-def _obtain(name: str, given: str, file: Path) -> str:
+def _obtain(name: str, given: str, options: Json, file: Path) -> str:
     from oncobench.features.encoders import require_encoder_weights  # imports torch, which given vectors do not need
     from oncobench.features.weights import fetch_weights
 
-    if given:
+    if name.startswith(HUB):
+        from oncobench.features.hub import store_from_hub
+
+        store_from_hub(name, given, options, file)
+    elif given:
         require_encoder_weights(name, given)
         with atomic(file) as scratch:
             shutil.copyfile(given, scratch)

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from oncobench.training.runs import Lesson, Training
 
 SCAN_READERS = (*DECODERS, "simpleitk", "nibabel", "openslide-bin")
-SELECTION, RECONSTRUCTION = "selection", "reconstruction"
+STAGES = SELECTION, RECONSTRUCTION, ATTENTION = "selection", "reconstruction", "attention"
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class Patients(ModelInputs):
 
 
 @dataclass(frozen=True)
-class Bags(Patients):
+class ScansToSelect(Patients):
     """What the selection learns from. It keeps the encoders, so that its folder can read new scans."""
 
     encoders: Path | None = None
@@ -61,7 +61,7 @@ class Bags(Patients):
 class InspectScans(InspectShard):
     """Opens each scan of a shard once, before any encoder runs."""
 
-    stage = Stage("", 2, SCAN_READERS, "images", Needs(8000, 480))
+    stage = Stage("", 3, SCAN_READERS, "torch", Needs(8000, 480))
     tile_microns: float
 
     def run(self, trace: Trace) -> None:
@@ -88,6 +88,7 @@ class PrepareEncoders(Job):
     inspected: Path
     names: dict[str, str]  # for each kind of scan
     given: dict[str, UserFile]
+    options: dict[str, object]
 
     encoders = Output("stores/{job}/encoders.json")
 
@@ -101,7 +102,7 @@ class PrepareEncoders(Job):
 class ExtractVectors(Job):
     """A vector for each usable scan of a shard."""
 
-    stage = Stage("features", 2, (*SCAN_READERS, "torch", "timm"), "torch")
+    stage = Stage("features", 3, (*SCAN_READERS, "torch", "timm"), "torch")
     inspected: Path
     encoders: Path
     extraction: Extraction
@@ -120,8 +121,8 @@ class ExtractVectors(Job):
 class SelectScans(Train):
     """Fits the coding of the columns and the choice of one scan per modality."""
 
-    stage = Stage("", 2, LEARNING, "torch")
-    model_inputs: Bags
+    stage = Stage("", 3, LEARNING, "torch")
+    model_inputs: ScansToSelect
 
     selected = Output("{job}/selected.csv")
 
@@ -145,6 +146,17 @@ class TrainReconstruction(Train):
     @property
     def rule(self) -> str:
         return "train_reconstruction"
+
+
+@dataclass(frozen=True)
+class TrainAttention(Train):
+    """Learns to score a modality's tiles, for the models that take that score as an input."""
+
+    stage = Stage("", 1, LEARNING, "torch")
+
+    @property
+    def rule(self) -> str:
+        return "train_attention"
 
 
 @dataclass(frozen=True)
@@ -182,15 +194,24 @@ class ScoreTestEpochs(Job):
 
 
 @dataclass(frozen=True)
-class ListCoefficients(Job):
-    """A linear model's odds or hazard ratios."""
+class ExplainPatients(Job):
+    """Says what each test patient's score is made of."""
 
-    stage = Stage("explain", 1, local=True)
+    stage = Stage("explain", 1, LEARNING, "torch")
     trained: Path
+    file: str
+    blinded: Path
+    manifest: Path
+    vectors: list[VectorShard]
 
+    contributions = Output("{job}/contributions.csv")
     coefficients = Output("{job}/coefficients.csv")
+    attention = Output("{job}/attention.csv")
+    probes = Output("{job}/faithfulness.csv")
+    without = Output("{job}/without.csv")
+    maps = Output("{job}/maps.json")  # lists the pictures in `maps/`
 
     def run(self, trace: Trace) -> None:
-        from oncobench.kidney.coefficients import list_coefficients
+        from oncobench.kidney.explanations.explain import explain_patients
 
-        list_coefficients(self)
+        explain_patients(self, trace)

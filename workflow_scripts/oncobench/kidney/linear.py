@@ -5,7 +5,8 @@ import torch
 from torch import Tensor, nn
 
 from oncobench.errors import InputError, ModelError, suggest
-from oncobench.kidney.columns import Coding
+from oncobench.kidney.columns import Coding, Term
+from oncobench.storage.files import Json
 from oncobench.storage.user_table import column_key
 from oncobench.tasks.base import Columns, Task, among
 from oncobench.training.model import Context
@@ -89,6 +90,31 @@ class LinearScore(nn.Module):
             coefficients, intercept = task.regress((centred / scale).cpu().numpy(), targets, strength, lasso)
             self.weight, self.bias = scale.new_tensor(coefficients) / scale, scale.new_tensor(intercept)
         return self
+
+    def coefficients(self, terms: list[Term], values: Tensor, task: Task, targets: Columns, strength: float) -> Json:
+        """Each term's coefficient in its own units, with its standard error. The arguments are those of `fit`."""
+        centred = (values.double() - self.centre).nan_to_num().numpy()
+        varies, found = centred.std(0) > 1e-9, {}
+        scale = np.where(varies, centred.std(0, ddof=1), 1)
+        covariance = task.covariance(centred / scale, targets, self(values).numpy(), strength) / np.outer(scale, scale)
+        first = {term.predictor: place for place, term in enumerate(terms) if term.level == 0}
+        for place, term in enumerate(terms):
+            contrast = np.zeros(len(terms))
+            contrast[place] = 1 / term.scale
+            if term.level and term.predictor in first:
+                contrast[first[term.predictor]] = -1
+            if varies[place] and term.level != 0:
+                found[term.name] = [
+                    float(contrast @ self.weight.numpy()),
+                    float(contrast @ covariance @ contrast) ** 0.5,
+                ]
+        return found
+
+
+def named_term(written: str, coding: Coding) -> Term:
+    """One of `linear_terms`, as a reader should see it."""
+    name, _, place = written.partition(LEVEL)
+    return Term(name, f"{name}={coding[name]['levels'][int(place)]}", level=int(place)) if place else Term(name, name)
 
 
 def deal(labels: np.ndarray, count: int) -> np.ndarray:

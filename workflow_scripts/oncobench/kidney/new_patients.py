@@ -1,6 +1,7 @@
 """Patients who are in no cohort. Their scans go through the same stages, into a scratch store."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
@@ -12,16 +13,65 @@ from oncobench.config.validation import build
 from oncobench.errors import InputError, suggest
 from oncobench.kidney import jobs, selection
 from oncobench.kidney.doubts import column_doubts, in_words
+from oncobench.kidney.explanations.coefficients import ratios
+from oncobench.kidney.explanations.contributions import BASELINE
+from oncobench.kidney.explanations.explain import Explanation
 from oncobench.kidney.patients import Scans
 from oncobench.kidney.settings import Extraction
-from oncobench.storage.files import write_json
+from oncobench.kidney.trained import Applied, Trained
+from oncobench.storage.files import set_aside, write_json
 from oncobench.storage.model_folder import Description, read_description
 from oncobench.storage.tables import predictors_of, read_csv, write_csv
 from oncobench.storage.user_table import read_table
 from oncobench.training.networks import load_model
-from oncobench.training.predictions import NewSamples
+from oncobench.training.predictions import NewSamples, StoredModel
 from oncobench.workflow.job import Place
 from oncobench.workflow.running import run_here
+
+TERMS_NAMED = 3
+
+
+class Explaining(Trained):
+    """Keeps each fold's explanation of the patients that it scores."""
+
+    def __init__(self, stored: StoredModel, vectors: list[jobs.VectorShard]) -> None:
+        super().__init__(stored, vectors)
+        self.parts: list[Explanation] = []
+
+    def apply(self, fold: int, rows: pd.DataFrame) -> Applied:
+        applied = super().apply(fold, rows)
+        self.parts.append(Explanation.of(applied, rows))
+        return applied
+
+
+@dataclass
+class NewPatients(NewSamples):
+    """Adds what each score is made of, and the maps of a model that attends to tiles."""
+
+    model_inputs: jobs.Patients
+    folder: Path
+
+    def scorer(self, model: StoredModel) -> Explaining:
+        self._scorer = Explaining(model, self.model_inputs.vectors)
+        return self._scorer
+
+    def explanations(self, scores: pd.DataFrame) -> pd.DataFrame:
+        if scores.empty:
+            return scores[[]]
+        if self.folder.exists():
+            set_aside(self.folder)
+        found, patients = Explanation.joined(self._scorer.parts), self.rows.patient_id[scores.index]
+        write_csv(found.contributions, self.folder / "contributions.csv")
+        if len(coefficients := ratios(self._scorer.stored)):
+            write_csv(coefficients, self.folder / "coefficients.csv")
+        if len(found.attention):
+            write_csv(found.attention, self.folder / "attention.csv")
+            for position, patient in patients.items():
+                found.draw(patient, self._scorer, self.folder / f"{position + 1}.jpg")
+        parts = found.contributions[(found.contributions.term != BASELINE) & (found.contributions.contribution != 0)]
+        largest = parts.sort_values("contribution", key=abs, ascending=False).groupby("patient_id").head(TERMS_NAMED)
+        words = (largest.term + largest.contribution.map(" {:+.2f}".format).astype("str")).groupby(largest.patient_id)
+        return patients.map(words.agg("; ".join)).to_frame("explanation")
 
 
 def prepare_patients(model: Path, given: NewInputs, device: str) -> NewSamples:
@@ -48,7 +98,7 @@ def prepare_patients(model: Path, given: NewInputs, device: str) -> NewSamples:
         doubt=in_words(doubts, patients.index).mask(empty, ""),
         reason=reason.mask(empty, ("no predictor and no usable scan; " + reason).str.removesuffix("; ")),
     )
-    return NewSamples(listed, patients[~empty], jobs.Patients([vectors]))
+    return NewPatients(listed, patients[~empty], jobs.Patients([vectors]), given.pictures)
 
 
 def _set_aside(inspected: pd.DataFrame, used: Scans) -> pd.Series:
@@ -63,7 +113,7 @@ def _read_patients(path: Path, fitted: selection.Network) -> pd.DataFrame:
     readings = {name: read_predictor(table, name, rule["numeric"] or rule["levels"]) for name, rule in coding.items()}
     for name, reading in readings.items():
         reading.values = reading.values.mask(reading.values.isin(codes.get(name, codes.get("*", []))))
-    return read_patients(table, readings)
+    return read_patients(table, readings).reset_index(drop=True)
 
 
 def _read_scans(given: NewInputs, patients: pd.Series, description: Description) -> pd.DataFrame:

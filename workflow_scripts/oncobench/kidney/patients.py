@@ -26,6 +26,7 @@ class Scans:
             vectors = [
                 values[end - length : end] for end, length in zip(table.length.cumsum(), table.length, strict=True)
             ]
+            table["tiles"] = [name and str(shard.scans.parent / name) for name in table.tiles]
             tables.append(table.assign(vector=pd.Series(vectors, table.index, object)))
         table = pd.concat(tables).sort_values("scan_id", ignore_index=True)
         return cls(table if normal_tissue else table[table.tissue != "normal"])
@@ -45,4 +46,6 @@ class Scans:
         content = xxhash.xxh3_64()
         for vector in self.table.vector:
             content.update(vector.tobytes())
-        return fingerprint(content.hexdigest(), self.table[["sample_id", "modality", "chosen"]].to_csv(index=False))
+        return fingerprint(
+            content.hexdigest(), self.table[["sample_id", "modality", "chosen", "pixel_hash"]].to_csv(index=False)
+        )

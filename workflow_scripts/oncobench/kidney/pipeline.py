@@ -10,9 +10,18 @@ import torch
 
 from oncobench.errors import InputError, ModelError
 from oncobench.features.device import pick_device
+from oncobench.kidney import attention
 from oncobench.kidney.base import MultimodalModel
 from oncobench.kidney.encoder_files import read_encoders
-from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION, Bags, Patients, SelectScans, VectorShard
+from oncobench.kidney.jobs import (
+    ATTENTION,
+    RECONSTRUCTION,
+    SELECTION,
+    Patients,
+    ScansToSelect,
+    SelectScans,
+    VectorShard,
+)
 from oncobench.kidney.patients import Scans
 from oncobench.kidney.reconstruction import Network as Reconstruction
 from oncobench.kidney.selection import Network as Selection
@@ -25,6 +34,8 @@ from oncobench.training.model import Context
 from oncobench.training.networks import load_model, network_class
 from oncobench.training.runs import Lesson, Training
 from oncobench.training.samples import Batch, Data, TensorSamples
+
+ATTENDED = ":attention"  # after a modality's name, for the modality that is its attention network's score
 
 
 def device_for(requested: str) -> torch.device:
@@ -60,7 +71,15 @@ class Preparation:
 
     def select(self, rows: pd.DataFrame, scans: Scans) -> Batch:
         """The patients as a batch, with one vector per modality."""
-        return self.selection.prepare(rows, scans)[0]
+        batch = self.selection.prepare(rows, scans)[0]
+        batch |= {"row": torch.arange(len(rows)), "held_out_by": attention.held_out_by(rows)}
+        if ATTENTION in self.folders:
+            model = load_model(self.folders[ATTENTION], self.fold, attention.Network)
+            model.open_bags(rows, scans)
+            name, present = model.tile_modality + ATTENDED, model.applies_to(batch)
+            scores = (model(batch) * present)[:, None]
+            batch |= {name: scores, f"{name}.mean": scores, f"{name}.present": present}
+        return batch
 
     def fill(self, batch: Batch, how: str, means: dict[str, list[float]]) -> Batch:
         """Stand-ins for the missing scans, which then count as present."""
@@ -70,7 +89,7 @@ class Preparation:
         filled = dict(batch)
         for name, mean in means.items():
             present = batch[f"{name}.present"]
-            stand_in = rebuilt[name] if rebuilt else torch.tensor(mean) * (how == "mean")
+            stand_in = rebuilt[name] if name in rebuilt else torch.tensor(mean) * (how != "zero")
             filled |= {
                 name: torch.where(present[:, None], batch[name], stand_in),
                 f"{name}.present": torch.ones_like(present),
@@ -79,7 +98,7 @@ class Preparation:
 
 
 def stage_folders(patients: Patients) -> dict[str, Path]:
-    """The model folders of the selection and, if it is used, the reconstruction."""
+    """The model folders of the selection, and of the other stages that are used."""
     return {name: model_folder(trained) for name, trained in patients.stages.items()}
 
 
@@ -94,13 +113,13 @@ def _hash_of(rows: pd.DataFrame, task: str) -> str:
     return fingerprint(table.to_csv(index=False), task)
 
 
-def plan_selection(bags: Bags, lesson: Lesson) -> Training:
+def plan_selection(inputs: ScansToSelect, lesson: Lesson) -> Training:
     """The selection sees training patients only."""
     settings, where = SelectionSettings(lesson.spec.settings), device_for(lesson.device)
-    rows, vectors = lesson.rows[lesson.rows.split == "train"], Scans.load(bags.vectors, settings.normal_tissue)
+    rows, vectors = lesson.rows[lesson.rows.split == "train"], Scans.load(inputs.vectors, settings.normal_tissue)
     if settings.selection == "given" and not vectors.table.chosen.any():
         raise InputError("The config says `selection: given`, but the table of scans marks none as `chosen`.")
-    own, encoders = vectors.among(rows.sample_id), read_encoders(bags.encoders).values() if bags.encoders else []
+    own, encoders = vectors.among(rows.sample_id), read_encoders(inputs.encoders).values() if inputs.encoders else []
     learnt_from = {"patients": _hash_of(rows, lesson.task), "vectors": own.content_hash()}
     return Training(
         lambda fold: Selection.start(settings, rows[rows.fold == fold], own, lesson.task, where),
@@ -132,6 +151,7 @@ def plan_training(patients: Patients, lesson: Lesson) -> Training:
         context["words_are_unordered"] = True
         sides = {split: preparation.fill(side, settings.get("fill", "none"), means) for split, side in sides.items()}
         model = network(settings, context)
+        model.open_bags(own, vectors)
         train, validation = (
             TensorSamples(rows_where(sides[split], model.applies_to(sides[split])), where)
             for split in ("train", "validation")

@@ -11,17 +11,16 @@ import xxhash
 from tqdm import tqdm
 
 from oncobench.cohorts.shards import in_shard
-from oncobench.errors import InputError, UnusableScanError
+from oncobench.errors import UnusableScanError
 from oncobench.imaging.slide import Slide, slide_file
 from oncobench.imaging.volume import open_volume, upright_voxels
 from oncobench.kidney.jobs import InspectScans
+from oncobench.kidney.tile_files import is_feature_file, read_tiles
 from oncobench.storage.files import atomic, fingerprint, tree
 from oncobench.storage.tables import read_csv, write_csv
 from oncobench.workflow.keys import Trace
 
-VECTOR, VOLUME, SLIDE = "vector", "volume", "slide"
-VECTOR_SUFFIXES = (".npy", ".npz")
-TILE_FEATURES = (".pt", ".pth", ".h5", ".hdf5")
+VECTOR, VOLUME, SLIDE = "vector", "volume", "slide"  # the first includes tile features
 COMPANIONS = ("", ".raw", ".zraw", ".img", ".hdr")  # of MIRAX, MetaImage and Analyze files
 PREVIEW = 96
 
@@ -53,27 +52,9 @@ def scans_of(table: pd.DataFrame) -> list[Scan]:
     return [Scan(scan_id, Path(path), microns) for scan_id, path, microns in rows]
 
 
-def read_vector(path: Path) -> np.ndarray:
-    """One vector of finite numbers, from a `.npy` or `.npz` file."""
-    try:
-        loaded = np.load(path)
-        (array,) = loaded.values() if path.suffix == ".npz" else [loaded]
-        vector = array.astype(np.float32)
-    except Exception as error:
-        raise InputError(f"{path}: this is not a NumPy file with one array of numbers ({error}).") from None
-    if sum(side > 1 for side in vector.shape) > 1 or not vector.size or not np.isfinite(vector).all():
-        raise InputError(f"{path}: expected one vector of finite numbers, found shape {vector.shape}.")
-    return vector.ravel()
-
-
 def _inspect_raw(scan: Scan, tile_microns: float) -> tuple[Found, np.ndarray]:
     """What is recorded about a scan, and a strip of three small pictures of it."""
     path = scan.path
-    if path.suffix.lower() in TILE_FEATURES:
-        raise InputError(
-            f"{path}: tile features in a PyTorch or HDF5 file are not read. "
-            "Average each slide's tiles, and save that vector as a .npy file."
-        )
     if path.suffix == ".svs" or slide_file(path):
         slide = Slide(path, scan.microns_per_pixel)
         if not slide.tissue.any():
@@ -120,9 +101,12 @@ def inspect_shard(job: InspectScans, trace: Trace) -> None:
 
 def _inspect_once(scan: Scan, tile_microns: float, folder: Path, trace: Trace) -> Found:
     content = fingerprint([trace.read(file) for file in scan_files(scan.path)], scan.microns_per_pixel)
-    if scan.path.suffix in VECTOR_SUFFIXES:
-        vector = read_vector(scan.path)
-        return Found(VECTOR, _hash(vector), len(vector), file_hash=content)
+    if is_feature_file(scan.path):
+        try:
+            features = read_tiles(scan.path).features
+        except UnusableScanError as error:
+            return Found(reason=error.reason, file_hash=content)
+        return Found(VECTOR, _hash(features), features.shape[1], file_hash=content)
     preview = folder / f"{fingerprint(scan.scan_id)}.npy"
 
     def inspect() -> Found:
@@ -139,5 +123,5 @@ def _inspect_once(scan: Scan, tile_microns: float, folder: Path, trace: Trace) -
 
 def scan_files(path: Path) -> list[Path]:
     """A scan's file or folder, with what lies below it. Some formats keep their pixels beside the named file."""
-    beside = [] if path.suffix in VECTOR_SUFFIXES else [path.with_suffix(suffix) for suffix in COMPANIONS]
+    beside = [] if is_feature_file(path) else [path.with_suffix(suffix) for suffix in COMPANIONS]
     return [file for start in dict.fromkeys([path, *filter(Path.exists, beside)]) for file in tree(start)]

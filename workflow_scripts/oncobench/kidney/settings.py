@@ -1,12 +1,13 @@
 """The study's config keys, and the settings that its networks have."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from oncobench.config.keys import Cohort
 from oncobench.config.ranges import Count, NonNegative, OneOrMore, Positive, Range, TwoOrMore
 from oncobench.config.settings import ModelSettings
 from oncobench.config.validation import config_error, conform
+from oncobench.features.jobs import HUB
 
 TINY = "tiny"
 TRUNCATED = {"resnet50-truncated": ("resnet50.tv_in1k", 16)}  # the whole network's name, and the stride it is cut at
@@ -24,6 +25,7 @@ class NetworkSettings(ModelSettings):
     cosine: bool = False
     oversampling: Count = 6
     fill: Literal["none", "zero", "mean", "reconstruction"] = "none"
+    attention: str = ""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Extraction:
     tile_microns: Positive = 128.0
     tile_pixels: Annotated[int, Range(16, 1024)] = 256
     max_tiles: Count = 0
+    options: dict[str, Any] = field(default_factory=dict)
 
     def encoders(self) -> dict[str, tuple[str, int]]:
         """For each kind of raw scan, the network's name and the stride at which it is cut (0 for none)."""
@@ -71,7 +74,7 @@ class KidneyCohort(Cohort):
 
     @property
     def schedule(self) -> float:
-        """Of selection and reconstruction."""
+        """Of the stages that models share."""
         return float(conform(self.params.get("schedule") or 1, Positive, f"cohorts.{self.name}.params.schedule"))
 
     def settle(self, where: str) -> None:
@@ -81,6 +84,10 @@ class KidneyCohort(Cohort):
             )
         if self.censor_at_days and self.censor_at_days < (self.horizon_days or 365):
             raise config_error(f"{where}.censor_at_days", "follow-up cannot end before `horizon_days`.")
+        if self.extraction.options and not any(name.startswith(HUB) for name in self.encoders()):
+            raise config_error(
+                f"{where}.extraction.options", "this would have no effect, as no encoder is an hf-hub: name."
+            )
         if self.is_release and self.protocol == "published" and "selection" not in self.given:
             self.selection = "given"
         if (self.has_released_vectors or not (self.is_release or self.scans)) and "shards" not in self.given:
@@ -88,7 +95,8 @@ class KidneyCohort(Cohort):
 
     def shared_params(self) -> set[str]:
         selects = self.selection == "mil" and (self.is_release or self.scans)
-        return super().shared_params() | ({"schedule"} if selects else set())
+        attends = any(entry.spec and entry.spec.settings.get("attention") for entry in self.entries.values())
+        return super().shared_params() | ({"schedule"} if selects or attends else set())
 
     def encoders(self) -> set[str]:
         return {name for name, _ in self.extraction.encoders().values()} - {TINY}

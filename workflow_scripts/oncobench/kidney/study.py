@@ -1,6 +1,7 @@
 """The multimodal study's part in the plan."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING
 from oncobench.cohorts.findings import Finding
 from oncobench.cohorts.jobs import IndexDataset
 from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
-from oncobench.cohorts.study import NewInputs, Presentation, Study, Table
+from oncobench.cohorts.study import Illustration, NewInputs, Presentation, Study, Table
 from oncobench.config.keys import ModelSpec
 from oncobench.kidney import jobs
-from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION
+from oncobench.kidney.jobs import ATTENTION, RECONSTRUCTION, SELECTION
 from oncobench.kidney.settings import TINY, KidneyCohort, NetworkSettings
 from oncobench.storage.files import fingerprint
 from oncobench.workflow.job import Needs, UserFile
@@ -31,12 +32,22 @@ SELECTED = {
 
 
 @dataclass(frozen=True)
+class ExplainedFiles:
+    """Of one model and seed."""
+
+    contributions: Path
+    coefficients: Path
+    maps: Path
+
+
+@dataclass(frozen=True)
 class KidneyPresentation(Presentation):
-    """Adds the scans that were set aside, and the errors of reconstruction."""
+    """Adds the scans that were set aside, the errors of reconstruction, and the explanations."""
 
     scans: list[Path] = field(default_factory=list)
     normal_tissue: bool = True
     reconstruction_errors: list[Path] = field(default_factory=list)
+    explained: dict[str, list[ExplainedFiles]] = field(default_factory=dict)
 
     def left_out(self) -> list[str]:
         from oncobench.kidney.tables import scans_left_out
@@ -47,6 +58,16 @@ class KidneyPresentation(Presentation):
         from oncobench.kidney.tables import reconstruction_table
 
         return [reconstruction_table(self.reconstruction_errors)] if self.reconstruction_errors else []
+
+    def explanation_tables(self, ratio_name: str) -> list[Table]:
+        from oncobench.kidney.explanations.shown import contribution_table, ratio_tables
+
+        return [contribution_table(self.explained), *ratio_tables(self.explained, ratio_name)]
+
+    def illustrations(self, manifest: "pd.DataFrame", figure_path: Callable[[str], Path]) -> list[Illustration]:
+        from oncobench.kidney.explanations.shown import attention_maps
+
+        return list(attention_maps(self.explained))
 
 
 class KidneyStudy(Study[KidneyCohort]):
@@ -71,13 +92,16 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def model_inputs(self, plan: Plan, spec: ModelSpec, seed: int) -> jobs.Patients:
         encoders, vectors = _vectors(plan)
-        bags = jobs.Bags(vectors, encoders=encoders)
-        stages = {SELECTION: self._selection(plan, bags, None if _is_linear(spec) else seed)}
+        scans = jobs.ScansToSelect(vectors, encoders=encoders)
+        stages = {SELECTION: self._selection(plan, scans, seed if _selects(spec) else None)}
         if spec.settings.get("fill") == RECONSTRUCTION:
             stages |= {RECONSTRUCTION: self._reconstruction(plan, jobs.Patients(vectors, stages), seed)}
+        if modality := spec.settings.get("attention"):
+            averaged = jobs.Patients(vectors, {SELECTION: self._selection(plan, scans, None)})
+            stages |= {ATTENTION: self._attention(plan, averaged, modality, seed)}
         return jobs.Patients(vectors, stages, _follows_the_paper(plan.cohort))
 
-    def _selection(self, plan: Plan, bags: jobs.Bags, seed: int | None) -> Path:
+    def _selection(self, plan: Plan, scans: jobs.ScansToSelect, seed: int | None) -> Path:
         """Without a seed, scans are only standardised and averaged, which all seeds share."""
         cohort = plan.cohort
         settings = {
@@ -90,7 +114,7 @@ class KidneyStudy(Study[KidneyCohort]):
         }
         spec = ModelSpec("oncobench.kidney.selection", "", settings)
         at = plan.at(cohort.name, SELECTION, "mean" if seed is None else f"seed{seed}", needs=self.needs(plan, spec))
-        return plan.add(jobs.SelectScans(at, plan.blinded, bags, spec, seed or 0, "", cohort.task)).trained
+        return plan.add(jobs.SelectScans(at, plan.blinded, scans, spec, seed or 0, "", cohort.task)).trained
 
     def _reconstruction(self, plan: Plan, patients: jobs.Patients, seed: int) -> Path:
         settings = RECONSTRUCTION_SETTINGS | {"schedule": plan.cohort.schedule}
@@ -99,14 +123,31 @@ class KidneyStudy(Study[KidneyCohort]):
         patients = jobs.Patients(patients.vectors, dict(patients.stages))
         return plan.add(jobs.TrainReconstruction(at, plan.blinded, patients, spec, seed, "", plan.cohort.task)).trained
 
+    def _attention(self, plan: Plan, patients: jobs.Patients, modality: str, seed: int) -> Path:
+        spec = ModelSpec("oncobench.kidney.attention", "", {"modality": modality, "schedule": plan.cohort.schedule})
+        at = plan.at(
+            plan.cohort.name, ATTENTION, re.sub(r"\W", "_", modality), f"seed{seed}", needs=self.needs(plan, spec)
+        )
+        return plan.add(jobs.TrainAttention(at, plan.blinded, patients, spec, seed, "", plan.cohort.task)).trained
+
     def explain(self, plan: Plan, run: PlannedRun) -> Explained:
         self._reconstruction_errors(plan, run)
-        if run.trained and run.entry.spec and _is_linear(run.entry.spec):
-            plan.add(jobs.ListCoefficients(plan.at_run(run.entry.name, run.seed), run.trained))
-        if not (run.trained and _follows_the_paper(plan.cohort)):
+        if not run.trained:
             return Explained()
-        job = jobs.ScoreTestEpochs(plan.at_run(run.entry.name, run.seed), run.trained, plan.blinded, run.predictions)
-        return Explained(model_scores=plan.add(job).model_scores)
+        job, epochs = self._explanation(plan, run), None
+        if _follows_the_paper(plan.cohort):
+            epochs = plan.add(
+                jobs.ScoreTestEpochs(plan.at(job.at.name), run.trained, plan.blinded, run.predictions)
+            ).model_scores
+        return Explained(sample_scores=job.probes, model_scores=epochs, without=job.without)
+
+    def _explanation(self, plan: Plan, run: PlannedRun) -> jobs.ExplainPatients:
+        entry, scored = run.entry, plan.scored
+        assert run.trained and entry.spec
+        at = plan.at_run(entry.name, run.seed, self.needs(plan, entry.spec), entry.conda)
+        return plan.add(
+            jobs.ExplainPatients(at, run.trained, entry.file, scored.blinded, scored.manifest, _vectors(plan)[1])
+        )
 
     def _reconstruction_errors(self, plan: Plan, run: PlannedRun) -> list[Path]:
         patients = run.entry.spec and self.model_inputs(plan, run.entry.spec, run.seed)
@@ -121,15 +162,25 @@ class KidneyStudy(Study[KidneyCohort]):
     def presentation(self, plan: Plan, runs: list[PlannedRun]) -> KidneyPresentation:
         cohort = plan.cohort
         specs = [run.entry.spec for run in runs if run.entry.spec]
-        ways = {"averaged" if _is_linear(spec) else SELECTED[cohort.selection] for spec in specs}
+        ways = {
+            SELECTED[cohort.selection if _selects(spec) else "mean"] for spec in specs if "tiles" not in spec.settings
+        }
         how = (
             f"{SELECTED[cohort.selection]} for the networks, and averaged for the regressions"
             if len(ways) > 1
             else "".join(ways)
         )
         methods = [f"Each modality's scans were {how}."] * bool(ways and (cohort.is_release or cohort.scans))
-        if any(spec.module and not _is_linear(spec) for spec in specs):
+        if any(spec.module and _selects(spec) for spec in specs):
             methods.append("The networks are reimplemented after Mota et al. 2024 (arXiv:2405.01658).")
+        if any("tiles" in spec.settings or spec.settings.get("attention") for spec in specs):
+            methods.append("Tiles were pooled by gated attention (Ilse et al. 2018, arXiv:1802.04712).")
+        explained: dict[str, list[ExplainedFiles]] = {}
+        for run in (run for run in runs if run.trained):
+            job = self._explanation(plan, run)
+            explained.setdefault(run.entry.name, []).append(
+                ExplainedFiles(job.contributions, job.coefficients, job.maps)
+            )
         note = "The published figures come from the epoch that did best on the test patients, so they are optimistic."
         return KidneyPresentation(
             classes=("survived", "died"),
@@ -138,6 +189,7 @@ class KidneyStudy(Study[KidneyCohort]):
             published_note=note if cohort.source == "mmist-ccrcc" else "",
             scans=[plan.store.inspected],
             normal_tissue=cohort.normal_tissue,
+            explained=explained,
             reconstruction_errors=sorted({path for run in runs for path in self._reconstruction_errors(plan, run)}),
         )
 
@@ -167,9 +219,9 @@ def _follows_the_paper(cohort: KidneyCohort) -> bool:
     return cohort.protocol == "published" and cohort.task == "binary" and cohort.score_on == "test"
 
 
-def _is_linear(spec: ModelSpec) -> bool:
-    """Such a model has no epochs, and reads the mean of a patient's scans."""
-    return "epochs" not in spec.settings
+def _selects(spec: ModelSpec) -> bool:
+    """The paper's networks read one scan per modality. The other models read them all, and need no selection."""
+    return "fill" in spec.settings
 
 
 def _unknown_codes(cohort: KidneyCohort) -> dict[str, list[int]]:
@@ -184,7 +236,9 @@ def _vectors(plan: Plan) -> tuple[Path, list[jobs.VectorShard]]:
     folder = f"{plan.store_name}/vectors-{fingerprint(vars(cohort.extraction))[:8]}"
     names = {kind: name for kind, (name, _) in cohort.extraction.encoders().items() if name != TINY}
     given = {name: UserFile(plan.config.weights[name]) for name in names.values() if name in plan.config.weights}
-    encoders = plan.add(jobs.PrepareEncoders(plan.at(folder), inspected, names, given)).encoders
+    encoders = plan.add(
+        jobs.PrepareEncoders(plan.at(folder), inspected, names, given, cohort.extraction.options)
+    ).encoders
     encodes = not cohort.has_released_vectors and bool(cohort.is_release or cohort.scans)
     needs = Needs(8000, 1440, threads=4 if encodes and names else 1, gpu=encodes and plan.config.device != "cpu")
     shards = [

@@ -1,18 +1,44 @@
 """Scoring patients with a trained multimodal model, and judging the stages before it."""
 
+from dataclasses import dataclass
+
+import numpy as np
 import pandas as pd
 import torch
 
 from oncobench.errors import InputError
 from oncobench.kidney.base import MultimodalModel
-from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION, JudgeReconstruction, VectorShard
+from oncobench.kidney.jobs import RECONSTRUCTION, SELECTION, STAGES, JudgeReconstruction, VectorShard
 from oncobench.kidney.pipeline import Preparation, device_for, load_scans, rows_where, stage_folders, training_means
 from oncobench.storage.model_folder import read_description
 from oncobench.storage.tables import predictors_of, read_csv, write_csv
 from oncobench.training.loop import scores_of
 from oncobench.training.networks import load_model
 from oncobench.training.predictions import Scorer, Scores, StoredModel
-from oncobench.training.samples import TensorSamples
+from oncobench.training.samples import Batch, TensorSamples, collect
+
+
+@dataclass
+class Applied:
+    """One fold's model, with some patients as the stages before it have prepared them."""
+
+    model: MultimodalModel
+    preparation: Preparation
+    selected: Batch
+
+    def filled(self, selected: Batch) -> Batch:
+        """What the model reads."""
+        return self.preparation.fill(selected, self.model.settings.get("fill", "none"), self.model.context["means"])
+
+    def samples(self, selected: Batch) -> TensorSamples:
+        """The same, on the model's device."""
+        return TensorSamples(self.filled(selected), self.model.threshold.device)
+
+    def outputs(self, selected: Batch) -> np.ndarray:
+        """The log-odds, or log hazard ratios."""
+        return (
+            collect(self.samples(selected), lambda batch: {"": self.model.one_per_sample(batch)})[""].double().numpy()
+        )
 
 
 class Trained(Scorer):
@@ -20,17 +46,21 @@ class Trained(Scorer):
 
     def __init__(self, stored: StoredModel, vectors: list[VectorShard]) -> None:
         self.stored, self.device = stored, device_for(stored.device)
-        self.folders = {name: stored.folder / name for name in (SELECTION, RECONSTRUCTION)}
+        self.folders = {name: stored.folder / name for name in STAGES if (stored.folder / name).is_dir()}
         self.scans = load_scans(vectors, self.folders[SELECTION])
 
-    def score(self, fold: int, rows: pd.DataFrame) -> Scores:
+    def apply(self, fold: int, rows: pd.DataFrame) -> Applied:
+        """Load a fold's model, and prepare these patients for it."""
         preparation = Preparation(self.folders, fold)
         self._require_same_inputs(preparation, rows)
         model = load_model(self.stored.folder, fold, MultimodalModel, self.stored.file).to(self.device)
-        selected = preparation.select(rows, self.scans)
-        batch = preparation.fill(selected, model.settings.get("fill", "none"), model.context["means"])
-        scores = scores_of(model, TensorSamples(batch, self.device))
-        return Scores(scores, float(model.threshold), model.applies_to(batch).numpy())
+        model.open_bags(rows, self.scans)
+        return Applied(model, preparation, preparation.select(rows, self.scans))
+
+    def score(self, fold: int, rows: pd.DataFrame) -> Scores:
+        applied = self.apply(fold, rows)
+        model, samples = applied.model, applied.samples(applied.selected)
+        return Scores(scores_of(model, samples), float(model.threshold), model.applies_to(samples.tensors).numpy())
 
     def _require_same_inputs(self, preparation: Preparation, rows: pd.DataFrame) -> None:
         columns, kinds = predictors_of(rows), read_description(self.folders[SELECTION]).details["kinds"]

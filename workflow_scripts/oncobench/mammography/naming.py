@@ -140,4 +140,5 @@ def _representatives(survey: Survey, family: Family) -> list[Prototype]:
     clusters = KMeans(min(family.count, len(vectors.unique(dim=0))), n_init=2, random_state=0).fit(vectors.numpy())
     merit = purity + CLARITY * vectors[:, 0].numpy() - 0.01 * clusters.transform(vectors.numpy()).min(1)
     best = [np.where(clusters.labels_ == cluster, merit, -np.inf).argmax() for cluster in np.unique(clusters.labels_)]
-    return [Prototype(*places[one].tolist(), family.label, family.name, purity[one]) for one in best]
+    rows, slots = places.T.tolist()
+    return [Prototype(rows[one], slots[one], family.label, family.name, purity[one]) for one in best]

@@ -64,7 +64,9 @@ def describe_cohort(job: DescribeCohort, trace: Trace) -> None:
         "flow": prose.flow(cohort),
         "headline": exports.tables([tables.headline(cohort, own_published)]),
         "tables": exports.tables([*characteristics(cohort), *tables.further_tables(cohort), *cohort.words.tables()]),
-        "explanation_tables": exports.tables(tables.explanation_tables(cohort)),
+        "explanation_tables": exports.tables(
+            [*cohort.words.explanation_tables(cohort.task.ratio_name), *tables.explanation_tables(cohort)]
+        ),
         "curves": exports.plots([*figures.forest(cohort), *figures.curves(cohort)]),
         "plots": exports.plots([*figures.confusion(cohort), *figures.training(cohort)]),
         "quality": exports.plots(figures.explanation_quality(cohort)),

@@ -189,6 +189,9 @@ def further_tables(cohort: CohortResults) -> Iterator[Table]:
 
 def explanation_tables(cohort: CohortResults) -> Iterator[Table]:
     """These have rows only for the models whose patches were scored."""
+    gains = {name: name.removeprefix("gain_") for name in cohort.summary.metric if name.startswith("gain_")}
+    note = f"The fall in {cohort.task.headline[cohort.task.lead]} when the trained model must do without it, paired."
+    yield Table("gains", "What each modality adds", note, _by_model(cohort, gains))
     ranked_by = "true" if cohort.design.protocol == "published" else "predicted"
     note = (
         f"The best of the top 1, top 10 or all patches, ranked for the {ranked_by} class, "

@@ -31,7 +31,20 @@ TEXT_COLUMNS = {
         "detail",
         "summary",
     ),
-    *("cohort", "model", "other", "subset", "term", "category", "tissue", "section", "preview"),
+    *(
+        "cohort",
+        "model",
+        "other",
+        "subset",
+        "term",
+        "tiles",
+        "scan",
+        "without",
+        "category",
+        "tissue",
+        "section",
+        "preview",
+    ),
 }
 _FORMULA = r"'*(?:[=@\t\r]|[+-](?![\d.]+(?:e[+-]?\d+)?$))"
 

@@ -177,6 +177,10 @@ class Task(ABC):
         """A linear model's coefficients and intercept. `strength` is one over the penalty."""
         raise ModelError("it cannot be trained for this task.")
 
+    def covariance(self, columns: np.ndarray, targets: Columns, output: np.ndarray, strength: float) -> np.ndarray:
+        """Of the coefficients that `regress` gives under a ridge penalty, whose scores are `output`."""
+        raise ModelError("it cannot be trained for this task.")
+
     def rate(self, values: np.ndarray, targets: Columns, known: np.ndarray) -> pd.DataFrame:
         """Scores and decisions that rank as `values` do, calibrated on the `known` values of training samples."""
         raise ModelError("a column cannot be judged under this task.")

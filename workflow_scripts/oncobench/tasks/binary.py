@@ -83,6 +83,16 @@ class Binary(Task):
         fitted = LogisticRegression(C=strength, class_weight="balanced", max_iter=1000, **options)
         return fitted.fit(columns, targets["label"]).coef_[0], fitted.intercept_[0]
 
+    def covariance(self, columns: np.ndarray, targets: Columns, output: np.ndarray, strength: float) -> np.ndarray:
+        """The sandwich estimate, since weighting the classes makes the likelihood's own curvature misleading."""
+        labels, chances, design = targets["label"], 1 / (1 + np.exp(-output)), np.c_[columns, np.ones(len(output))]
+        weights = len(labels) / 2 / np.bincount(labels)[labels]
+        ridge = np.diag([1 / strength] * columns.shape[1] + [0])
+        inverse = np.linalg.pinv((design.T * weights * chances * (1 - chances)) @ design + ridge)
+        return np.asarray(inverse @ ((design.T * (weights * (labels - chances)) ** 2) @ design + ridge) @ inverse)[
+            :-1, :-1
+        ]
+
     def rate(self, values: np.ndarray, targets: Columns, known: np.ndarray) -> pd.DataFrame:
         from oncobench.tasks.calibration import calibrate  # SciPy's optimisers are slow to import
 

@@ -94,6 +94,16 @@ class Survival(Task):
     def regress(self, columns: np.ndarray, targets: Columns, strength: float, lasso: bool) -> tuple[np.ndarray, float]:
         return RiskSets(targets["time"], targets["event"]).fit(columns, 1 / strength, lasso), 0.0
 
+    def covariance(self, columns: np.ndarray, targets: Columns, output: np.ndarray, strength: float) -> np.ndarray:
+        information = RiskSets(targets["time"], targets["event"]).information(columns, output)
+        # A constant column has no coefficient, and must not make the others look uncertain.
+        information += np.diag(1 / strength + ~columns.any(0))
+        if len(information) and np.linalg.cond(information) > 1e9:
+            raise ModelError(
+                "some predictors follow from others, or separate the outcomes. Drop them, or give a penalty."
+            )
+        return np.linalg.inv(information)
+
     def settle(self, targets: Columns, outputs: Callable[[], np.ndarray]) -> Json:
         """The baseline hazard, and the median risk, which divides the risk groups."""
         scores, horizon = outputs(), float(targets["horizon_days"].max())

@@ -7,7 +7,8 @@ from torch import Tensor
 from oncobench.config.ranges import NonNegative, Positive
 from oncobench.config.settings import ModelSettings
 from oncobench.kidney.base import CLINICAL, MultimodalModel
-from oncobench.kidney.linear import LinearScore, linear_terms, term_columns
+from oncobench.kidney.columns import terms_of
+from oncobench.kidney.linear import LinearScore, linear_terms, named_term, term_columns
 from oncobench.tasks.base import among
 from oncobench.training.model import Context, Phase
 from oncobench.training.samples import Batch, Data
@@ -36,6 +37,7 @@ class Network(MultimodalModel):
         self.modality = settings.modality and self.require_modality(settings.modality)
         self.terms = linear_terms(settings.columns, context)
         self.clinical = LinearScore(len(self.terms) or self.widths[self.require_modality(CLINICAL)])
+        self.reads = [CLINICAL, *[self.modality] * bool(self.modality)]
         self.scan = LinearScore(self.widths.get(self.modality, 0))
 
     def columns(self, batch: Batch) -> Tensor:
@@ -54,7 +56,9 @@ class Network(MultimodalModel):
 
     def finish(self, data: Data) -> None:
         batch, task, targets = data.train.load(np.arange(len(data.train))), self.outcome_task, data.train.targets
-        self.clinical.fit(self.columns(batch), task, targets, self.settings.strength)
+        fitted, coding = (self.columns(batch), task, targets, self.settings.strength), self.context["coding"]
+        terms = [named_term(term, coding) for term in self.terms] or terms_of(coding)
+        self.context["coefficients"] = self.clinical.fit(*fitted).coefficients(terms, *fitted)
         if self.modality:
             present = batch[f"{self.modality}.present"]
             self.scan.fit(

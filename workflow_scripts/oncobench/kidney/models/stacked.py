@@ -23,6 +23,7 @@ class Settings(ModelSettings):
     inner_folds: TwoOrMore = 5
     repeats: OneOrMore = 3
     shrinkage: NonNegative = 2.0
+    attention: str = ""
     risk_factors: list[str] = []  # terms known to matter, as for `logistic`; they get a learner of their own
 
 
@@ -46,8 +47,10 @@ class Network(MultimodalModel):
         super().__init__(settings, context)
         self.plan = [
             (name, grid)
-            for name in self.widths
-            for grid in ([COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES])
+            for name, width in self.widths.items()
+            for grid in (
+                [COLUMN_RIDGES, COLUMN_LASSOS] if name == CLINICAL else [SCAN_RIDGES if width > 1 else RISK_RIDGES]
+            )
         ]
         self.terms = linear_terms(settings.risk_factors, context)
         if self.terms:

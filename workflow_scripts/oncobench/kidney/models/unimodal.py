@@ -22,6 +22,7 @@ class Network(MultimodalModel):
     def __init__(self, settings: Settings, context: Context) -> None:
         super().__init__(settings, context)
         self.modality = self.require_modality(settings.modality)
+        self.reads = [self.modality]
         self.head = layers(self.widths[self.modality], WIDTH, WIDTH, 1)
 
     def applies_to(self, batch: Batch) -> Tensor:

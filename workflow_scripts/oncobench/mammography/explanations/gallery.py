@@ -20,6 +20,7 @@ from oncobench.storage.tables import read_csv
 
 # With these, a page of five cohorts and seven models stays far below 15 MB.
 PROTOTYPES_SHOWN, NEIGHBOURS_SHOWN = 12, 6
+LEGEND = "Blue: the true lesion. Orange, pink and yellow: the top three patches for the predicted class."
 GALLERY_ROWS = 100
 
 
@@ -32,7 +33,7 @@ def illustrate(
         store, folds = ImageStore(own.store), load_evidence(own.evidence)
         if not folds[0].scores.shape[1]:
             continue
-        shown.append(Illustration(model, _cases(manifest, store, folds)))
+        shown.append(Illustration(model, LEGEND, _cases(manifest, store, folds)))
         if folds[0].has_prototypes:
             table = read_csv(own.prototypes).query("fold == 0").fillna({"name": ""})
             _add_gallery(shown[-1], table, folds[0], store, figure_path(f"{model}-prototypes.jpg"))

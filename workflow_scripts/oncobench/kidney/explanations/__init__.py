@@ -1,0 +1,1 @@
+"""Why a multimodal model gives a patient their score."""

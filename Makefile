@@ -5,7 +5,7 @@ BIN = .venv/bin
 .PHONY: run test lint bench
 
 run: .venv/.installed
-	$(BIN)/snakemake --cores $(CORES)
+	$(BIN)/oncobench run --cores $(CORES)
 
 test: .venv/.installed
 	$(BIN)/pytest

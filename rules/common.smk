@@ -1,5 +1,6 @@
 import json
 
+from oncobench.commands.ending import follow
 from oncobench.config.loading import load_config
 from oncobench.errors import InputError
 from oncobench.plan import Plan
@@ -12,6 +13,7 @@ except InputError as error:
     sys.exit(f"Error: {error}")
 
 os.environ.setdefault(FORCED, "")
+ending = follow(plan, workflow)
 
 
 envvars:
@@ -24,6 +26,15 @@ report: "../captions/workflow.rst"
 onstart:
     os.environ[FORCED] = json.dumps(forced_by(workflow.dag_settings))
     stop_submission_timers(workflow)
+
+
+onsuccess:
+    logger.info(ending.success(), extra={"ending": True})
+
+
+onerror:
+    if failure := ending.failure():
+        logger.error(failure, extra={"ending": True})
 
 
 def flagged(stage, output):

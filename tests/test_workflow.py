@@ -14,7 +14,8 @@ from sklearn.metrics import f1_score, roc_auc_score
 from oncobench.cohorts.phantoms.kidneys import write_kidneys
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
 from oncobench.storage.tables import read_csv
-from tests.commands import ROOT, copy_workflow, oncobench, planned, snakemake, write_config
+from tests.commands import ROOT, call, copy_workflow, oncobench, planned, snakemake, write_config
+from tests.patients import PREDICTORS, followed
 
 HTML, FORMULA, LATEX = "<img src=x onerror=alert(1)>", "=cmd|calc", r"$\input{x}$(ls)"
 SHORT = {"schedule": 0.3}
@@ -107,7 +108,7 @@ def test_metrics_follow_from_the_predictions(finished):
 def test_nothing_identifying_is_in_the_report_or_a_model_folder(finished):
     results = finished / "results"
     for file in [
-        results / "report.html",
+        *results.rglob("report.html"),
         *results.glob("tables/*"),
         *(file for file in results.glob("*/*/*/model/**/*") if file.is_file()),
     ]:
@@ -120,36 +121,124 @@ def test_odd_text_stays_text(finished):
     results = finished / "results"
     page, latex = (results / "report.html").read_text(), (results / "tables/breast-subgroups.tex").read_text()
     assert "&lt;img src=x" in page and "&lt;img_src=x" in page and "<img src=x" not in page
-    assert r"\$\textbackslash{}input\{x\}\$(ls)" in latex
+    assert r"\$\textbackslash{}input\{x\}\$(ls)" in latex.replace(r"\allowbreak{}", "")
     cells = pd.concat([pd.read_csv(file, dtype=str, header=None).stack() for file in results.rglob("*.csv")])
     assert (cells == f"'{FORMULA}").any() and not cells.str.startswith("=").any()
 
 
-def test_the_page_opens_cleanly_in_a_browser(finished):
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("needs chromium on PATH")
-    problems, address = [], (finished / "results/report.html").as_uri()
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"]).new_page(
-            viewport={"width": 1280, "height": 800}
-        )
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on(
-            "request",
-            lambda request: request.url == address or request.url.startswith("data:") or problems.append(request.url),
-        )
-        page.goto(address)
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert page.evaluate("document.documentElement.scrollWidth") <= 1280
-        assert "always positive" in page.inner_text("body")
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def page(finished, browser):
+    """The report, which may ask for nothing outside itself and log no error."""
+    problems, address = [], (finished / "results/report.html").as_uri()
+    opened = browser.new_page(viewport={"width": 1280, "height": 800})
+    opened.on("console", lambda message: problems.append(message.text))
+    opened.on("pageerror", problems.append)
+    opened.on("request", lambda asked: asked.url.startswith((address, "data:")) or problems.append(asked.url))
+    opened.goto(address)
+    yield opened
+    opened.close()
     assert problems == []
-    assert len(widths) > 10 and all(widths)
+
+
+def test_every_picture_loads_and_enlarges_and_every_link_leads_somewhere(page):
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) > 10 and all(widths) and page.locator(".zoom img").count() == len(widths)
+    assert page.evaluate("[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.querySelector(a.hash))")
+    picture = page.locator(".charts img").first
+    small = picture.bounding_box()
+    picture.click()
+    assert picture.bounding_box()["height"] > 1.5 * small["height"]
+    page.mouse.click(600, 400)
+    assert picture.bounding_box()["height"] == small["height"]
+
+
+def test_tables_are_saved_as_numbers_and_figures_as_vectors(page, finished):
+    def saved(name):
+        with page.expect_download() as download:
+            page.locator(f"a[download='{name}']").click()
+        return download.value.path()
+
+    table, summary = pd.read_csv(saved("kidney-results.csv")), read_csv(finished / "results/kidney/summary.csv")
+    expected = summary.query("subset == 'all' and metric == 'auc'")[["mean", "ci_low"]].to_numpy()
+    assert table[["AUC", "AUC ci_low"]][:2].to_numpy() == pytest.approx(expected)
+    assert saved("kidney-roc.pdf").read_bytes().startswith(b"%PDF")
+    assert (
+        "Sensitivity" in saved("kidney-roc.svg").read_text() and "longtable" in saved("kidney-results.tex").read_text()
+    )
+
+
+def test_the_page_fits_a_phone_and_its_charts_stay_readable(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 375
+    charts = "[...document.images].filter(image => image.src.startsWith('data:image/svg'))"
+    assert min(page.evaluate(f"{charts}.map(image => image.width / image.naturalWidth)")) > 0.85
+
+
+def test_print_loses_no_column_and_no_folded_part(page, tmp_path):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext on PATH")
+    page.pdf(path=tmp_path / "printed.pdf", format="A4")
+    printed = "".join(call("pdftotext", "-raw", tmp_path / "printed.pdf", "-", cwd=tmp_path).split())
+    cells = page.evaluate("[...document.querySelectorAll('td:last-child')].map(cell => cell.textContent)")
+    assert len(cells) > 100 and [cell for cell in cells if "".join(cell.split()) not in printed] == []
+
+
+def test_every_latex_table_fits_an_a4_page(finished, tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex on PATH")
+    tables = "\n".join(file.read_text() for file in finished.glob("results/tables/*.tex"))
+    preamble = r"\documentclass[a4paper]{article}\usepackage{array,booktabs,longtable}\begin{document}"
+    (tmp_path / "all.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
+    log = call("pdflatex", "-interaction=nonstopmode", "-no-shell-escape", "all.tex", cwd=tmp_path)
+    assert tables.count("longtable}{") > 20 and "Overfull" not in log
+
+
+def test_the_summary_and_methods_say_what_ran(finished):
+    page = (finished / "results/breast/report.html").read_text()
+    best = (
+        read_csv(finished / "results/breast/summary.csv")
+        .query("subset == 'all' and metric == 'auc'")
+        .nlargest(1, "mean")
+    )
+    assert f"{best.model.item()} has the highest AUC, {best['mean'].item():.3f}" in page
+    assert "untrained tiny" in page and "kidney" not in page
+    kidney = (finished / "results/kidney/report.html").read_text()
+    assert "were encoded by tiny" in kidney and "medicalnet" not in kidney
+
+
+def test_every_log_says_what_its_job_did(finished):
+    logs = [log.read_text() for log in finished.glob("results/logs/**/*.log")]
+    assert len(logs) > 30 and all(
+        "The job finished" in log and re.search("It wrote|nothing to do", log) for log in logs
+    )
+
+
+def test_the_terminal_ends_with_the_scores_or_with_the_one_error(tmp_path):
+    followed(200).assign(noise=1).to_csv(tmp_path / "p.csv")
+    cohort = {"source": "multimodal-table", "path": "p.csv", "predictors": PREDICTORS, "models": ["cox"]}
+    write_config(tmp_path, run="first", data=".", seeds=8, resamples=100, cohorts={"first": cohort})
+    lines = oncobench(tmp_path, "run").splitlines()
+    assert len(lines) < 25 and lines[-1] == f"The report is {tmp_path}/results/report.html"
+    assert any(line.startswith("Warning for first: noise is the same") for line in lines)
+    assert re.match(r"  cox +0\.\d{3} \(", lines[-3]) and oncobench(tmp_path, "run").splitlines()[-3:] == lines[-3:]
+    write_config(tmp_path, run="second", data=".", cohorts={"second": cohort | {"predictors": ["weight"]}})
+    *_, error, log = (lines := oncobench(tmp_path, "run", ok=False).splitlines())
+    assert len(lines) < 6 and "'weight' is missing" in error and error[7:] in (tmp_path / log.split()[-1]).read_text()
+    assert log in snakemake(tmp_path, ok=False) and (tmp_path / "results/first/report.html").exists()
 
 
 def test_snakemakes_own_report(finished, workflow, tmp_path):
     snakemake(finished, "--report", tmp_path / "bundle.zip", workflow=workflow)
-    assert any(name.endswith("breast-curves.pdf") for name in zipfile.ZipFile(tmp_path / "bundle.zip").namelist())
+    assert any(name.endswith("breast-roc.pdf") for name in zipfile.ZipFile(tmp_path / "bundle.zip").namelist())
 
 
 def test_predict_repeats_the_workflow_on_mammograms(finished, tmp_path):

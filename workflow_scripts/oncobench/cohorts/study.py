@@ -23,9 +23,20 @@ if TYPE_CHECKING:
     from oncobench.training.predictions import NewSamples
 
 
+@dataclass(frozen=True)
+class Cell:
+    """Figures as a reader sees them, with later lines as small print, and as a CSV file holds them."""
+
+    text: str
+    numbers: dict[str, Any]  # by what each adds to its column's name
+
+    def __str__(self) -> str:
+        return self.text
+
+
 @dataclass
 class Table:
-    """A table of the report. A cell's later lines are its small print."""
+    """A table of the report, of `Cell`s and plain text."""
 
     name: str
     heading: str
@@ -61,9 +72,17 @@ class Presentation:
     classes: tuple[str, str] = ("negative", "positive")
     positives: str = "are positive"  # completes "Of 100 test patients, 20 ..."
     tags: tuple[str, ...] = ()
-    methods: tuple[str, ...] = ()
+    outcome: str = "the label"  # completes "The models predict ..."
     published_note: str = ""
-    probed: int = 0  # test samples on which explanations are probed
+    probing: str = ""  # how faithfulness was tested
+
+    def methods(self) -> list[str]:
+        """How samples became the models' input."""
+        return []
+
+    def counts(self, samples: "pd.Series") -> list[str]:
+        """What else these samples bring, for the flow diagram."""
+        return []
 
     def left_out(self) -> list[str]:
         """What was set aside besides whole samples."""

@@ -24,11 +24,6 @@ if TYPE_CHECKING:
 
 Plan = CohortPlan[KidneyCohort]
 RECONSTRUCTION_SETTINGS = NetworkSettings.defaults() | {"epochs": 600, "cosine": True}
-SELECTED = {
-    "mil": "selected by multiple-instance learning",
-    "mean": "averaged",
-    "given": "selected as the cohort lists",
-}
 
 
 @dataclass(frozen=True)
@@ -48,6 +43,18 @@ class KidneyPresentation(Presentation):
     normal_tissue: bool = True
     reconstruction_errors: list[Path] = field(default_factory=list)
     explained: dict[str, list[ExplainedFiles]] = field(default_factory=dict)
+    pooling: dict[str, str] = field(default_factory=dict)  # for each model that is trained here
+    encoders: dict[str, str] = field(default_factory=dict)
+
+    def methods(self) -> list[str]:
+        from oncobench.kidney.tables import scan_methods
+
+        return list(scan_methods(self.scans, self.encoders, self.pooling))
+
+    def counts(self, samples: "pd.Series") -> list[str]:
+        from oncobench.kidney.tables import scan_counts
+
+        return scan_counts(self.scans, samples)
 
     def left_out(self) -> list[str]:
         from oncobench.kidney.tables import scans_left_out
@@ -161,20 +168,6 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def presentation(self, plan: Plan, runs: list[PlannedRun]) -> KidneyPresentation:
         cohort = plan.cohort
-        specs = [run.entry.spec for run in runs if run.entry.spec]
-        ways = {
-            SELECTED[cohort.selection if _selects(spec) else "mean"] for spec in specs if "tiles" not in spec.settings
-        }
-        how = (
-            f"{SELECTED[cohort.selection]} for the networks, and averaged for the regressions"
-            if len(ways) > 1
-            else "".join(ways)
-        )
-        methods = [f"Each modality's scans were {how}."] * bool(ways and (cohort.is_release or cohort.scans))
-        if any(spec.module and _selects(spec) for spec in specs):
-            methods.append("The networks are reimplemented after Mota et al. 2024 (arXiv:2405.01658).")
-        if any("tiles" in spec.settings or spec.settings.get("attention") for spec in specs):
-            methods.append("Tiles were pooled by gated attention (Ilse et al. 2018, arXiv:1802.04712).")
         explained: dict[str, list[ExplainedFiles]] = {}
         for run in (run for run in runs if run.trained):
             job = self._explanation(plan, run)
@@ -185,7 +178,12 @@ class KidneyStudy(Study[KidneyCohort]):
         return KidneyPresentation(
             classes=("survived", "died"),
             positives="died",
-            methods=tuple(methods),
+            outcome=f"death within {cohort.horizon_days or 365:g} days"
+            if cohort.horizon_days or cohort.is_release
+            else "death",
+            probing="The top 5% of each test patient's tiles were taken out of their bag.",
+            pooling={run.entry.name: _pooling(cohort, run.entry.spec) for run in runs if run.entry.spec},
+            encoders={kind: name for kind, (name, _) in cohort.extraction.encoders().items()},
             published_note=note if cohort.source == "mmist-ccrcc" else "",
             scans=[plan.store.inspected],
             normal_tissue=cohort.normal_tissue,
@@ -222,6 +220,16 @@ def _follows_the_paper(cohort: KidneyCohort) -> bool:
 def _selects(spec: ModelSpec) -> bool:
     """The paper's networks read one scan per modality. The other models read them all, and need no selection."""
     return "fill" in spec.settings
+
+
+def _pooling(cohort: KidneyCohort, spec: ModelSpec) -> str:
+    """How the model combines a patient's scans, or nothing if it reads none."""
+    settings = spec.settings
+    if "tiles" in settings or settings.get("attention"):
+        return "attention"
+    if "penalty" in settings or settings.get("modality") in ("", "clingen"):
+        return ""
+    return cohort.selection if _selects(spec) else "mean"
 
 
 def _unknown_codes(cohort: KidneyCohort) -> dict[str, list[int]]:

@@ -8,9 +8,16 @@ import pandas as pd
 
 from oncobench.cohorts.findings import STOP, WARNING, Finding, about, remark
 from oncobench.cohorts.manifest import joined
-from oncobench.cohorts.study import Table
+from oncobench.cohorts.study import Cell, Table
 from oncobench.kidney.columns import RAREST_LEVEL
 from oncobench.storage.tables import predictors_of, read_csvs
+
+POOLING = {
+    "mil": "one scan per modality was selected by multiple-instance learning (Mota et al. 2024, arXiv:2405.01658)",
+    "mean": "each modality's scans were averaged",
+    "given": "the scans that the cohort marks as chosen were used",
+    "attention": "tiles were pooled by gated attention (Ilse et al. 2018, arXiv:1802.04712)",
+}
 
 
 def scan_columns(samples: pd.DataFrame, inspected: pd.DataFrame) -> tuple[pd.DataFrame, set[str]]:
@@ -65,13 +72,35 @@ def scans_left_out(tables: list[Path], normal_tissue: bool) -> list[str]:
     return [f"{number:,} scans, but not their patients: {reason}" for reason, number in counts.items()]
 
 
+def scan_counts(tables: list[Path], samples: pd.Series) -> list[str]:
+    """The usable scans of these patients."""
+    scans = read_csvs(tables)
+    counts = scans.modality[(scans.reason == "") & scans.sample_id.isin(samples)].value_counts().sort_index()
+    return ["Scans: " + ", ".join(f"{count:,} {modality}" for modality, count in counts.items())] * bool(len(counts))
+
+
+def scan_methods(tables: list[Path], encoders: dict[str, str], pooling: dict[str, str]) -> Iterator[str]:
+    """An encoder ran only if a scan of its kind came raw, and a choice only if someone had two scans."""
+    scans = read_csvs(tables).query("reason == ''")
+    for kind, modalities in scans.groupby("kind").modality.unique().items():
+        how = f"were encoded by {encoders[kind]}" if kind in encoders else "came as features"
+        yield f"The scans of {' and '.join(modalities)} {how}."
+    several = scans.duplicated(["sample_id", "modality"]).any()
+    for way, sentence in POOLING.items():
+        if (models := [model for model in pooling if pooling[model] == way]) and (several or way == "attention"):
+            yield f"For {', '.join(models)}, {sentence}."
+
+
 def reconstruction_table(seeds: list[Path]) -> Table:
     """Each filling's error, averaged over seeds."""
     errors = read_csvs(seeds).groupby("modality").mean()
-    scores = {f"Filled by {how}": errors[how].map("{:.4g}".format) for how in ("reconstruction", "mean", "zero")}
+    scores = {
+        f"Filled by {how}": [Cell(f"{error:.4g}", {"": error}) for error in errors[how]]
+        for how in ("reconstruction", "mean", "zero")
+    }
     return Table(
         "reconstruction",
         "Filling in a missing modality",
         "Mean squared error on test patients' real vectors, each hidden in turn. Lower is better.",
-        pd.DataFrame({"Modality": errors.index, "Patients": errors.n.map("{:.0f}".format), **scores}),
+        pd.DataFrame({"Modality": errors.index, "Patients": errors.n.astype(int), **scores}),
     )

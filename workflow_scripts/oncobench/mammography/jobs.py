@@ -85,7 +85,7 @@ class ExtractMaps(Job):
 class ExplainMammography(Job):
     """Gathers a model's evidence on the test images, and probes it on `probed` of them."""
 
-    stage = Stage("", 1, (*LEARNING, "opencv-python-headless"), "torch")
+    stage = Stage("", 2, (*LEARNING, "opencv-python-headless"), "torch")
     trained: Path
     file: str
     blinded: Path

@@ -15,7 +15,7 @@ from oncobench.mammography.appearance import UNLIKE, is_unlike
 from oncobench.mammography.breasts import breast_scores, number_breasts
 from oncobench.mammography.explanations.evidence import Evidence
 from oncobench.mammography.explanations.explain import gather_evidence
-from oncobench.mammography.explanations.pictures import draw_case
+from oncobench.mammography.explanations.pictures import Film, draw_case
 from oncobench.mammography.jobs import Images, PreprocessImages
 from oncobench.mammography.settings import PIXEL_ASPECTS, Framing
 from oncobench.mammography.store import ImageStore
@@ -80,7 +80,7 @@ class NewImages(NewSamples):
         if not evidence.scores.shape[1]:
             return ""
         with atomic(picture) as scratch:
-            draw_case(self._scorer.store.shareable(sample), evidence, row).save(scratch)
+            draw_case(Film(self._scorer.store.shareable(sample)), evidence, row).save(scratch)
         return str(picture)
 
 

@@ -39,6 +39,11 @@ class MammographyPresentation(Presentation):
     """Adds pictures of what each model looked at."""
 
     pictured: dict[str, Pictured] = field(default_factory=dict)
+    treatment: tuple[str, ...] = ()
+
+    def methods(self) -> list[str]:
+        credit = "Explanations were measured after Pathak et al. 2024 (arXiv:2403.20260)."
+        return [*self.treatment, *[credit] * bool(self.pictured)]
 
     def illustrations(self, manifest: "pd.DataFrame", figure_path: Callable[[str], Path]) -> list[Illustration]:
         from oncobench.mammography.explanations.gallery import illustrate
@@ -126,14 +131,15 @@ class MammographyStudy(Study[MammographyCohort]):
         first = [run for run in runs if run.trained and run.seed == plan.config.seeds[0]]
         scored = {run.entry.name: self._score_explanations(plan, run) for run in first}
         frozen = [cohort.is_frozen(run.entry.spec.settings) for run in first if run.entry.spec]
-        credit = "The benchmark's models and PEF-Coh are reimplemented after Pathak et al. 2024 (arXiv:2403.20260)."
         return MammographyPresentation(
             unit="images",
             classes=("benign", "malignant"),
             positives="are malignant",
             tags=("frozen backbone" if all(frozen) else "some backbones frozen",) if any(frozen) else (),
-            methods=(*_methods(cohort), credit) if first else (),
-            probed=cohort.faithfulness_images,
+            outcome="whether a mammogram shows a malignant lesion",
+            treatment=tuple(_methods(cohort)),
+            probing=f"The top three patches were filled from their surroundings, on up to {cohort.faithfulness_images} "
+            "test images per seed, malignant ones first.",
             pictured={name: Pictured(job.store, job.evidence, job.prototypes) for name, job in scored.items()},
         )
 
@@ -185,7 +191,8 @@ def _methods(cohort: MammographyCohort) -> Iterator[str]:
             backbone = "was trained on crops around the training patients' lesions"
         else:
             backbone = "was frozen" if cohort.is_frozen(settings) else "was trained with the head"
-        treated[fitted, framing.size, backbone].append(name)
+        start = f"pretrained {settings['backbone']}" if weights_of(settings) else f"untrained {settings['backbone']}"
+        treated[fitted, framing.size, backbone].append(f"{name} (from {start})")
     for (fitted, (height, width), backbone), names in treated.items():
         yield (
             f"For {', '.join(names)}, each breast was cropped and {fitted} {height} × {width} pixels, "

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from oncobench.cohorts.named_columns import RECORDED, as_words
-from oncobench.cohorts.study import Table
+from oncobench.cohorts.study import Cell, Table
 from oncobench.evaluation.subsets import FEWEST_PATIENTS, MOST_LEVELS
 from oncobench.report.results import CohortResults
 from oncobench.storage.tables import NAMED, PREDICTOR, read_csv
@@ -38,7 +38,9 @@ def characteristics(cohort: CohortResults) -> Iterator[Table]:
 def _describe(cohort: CohortResults, groups: Groups, compare: bool = False) -> pd.DataFrame:
     groups = {name: _columns(cohort, rows) for name, rows in groups.items() if len(rows)}
     together = pd.concat(groups.values(), join="inner")
-    lines = [[cohort.words.unit.capitalize(), *(f"{len(rows):,}" for rows in groups.values()), ""]]
+    lines: list[list[Cell | str]] = [
+        [cohort.words.unit.capitalize(), *(Cell(f"{len(rows):,}", {"": len(rows)}) for rows in groups.values()), ""]
+    ]
     for name in together.columns.drop("patient_id"):
         for title, values in _lines(name, together[name], together.patient_id):
             parts = np.split(values.to_numpy(float), np.cumsum(list(map(len, groups.values())))[:-1])
@@ -72,16 +74,19 @@ def _lines(name: str, values: pd.Series, patients: pd.Series) -> Iterator[tuple[
         yield f"{name}: missing", words == ""
 
 
-def _share(marks: np.ndarray) -> str:
-    return f"{marks.sum():,.0f} ({marks.mean():.0%})"
+def _share(marks: np.ndarray) -> Cell:
+    return Cell(f"{marks.sum():,.0f} ({marks.mean():.0%})", {"": marks.sum(), "share": marks.mean()})
 
 
-def _quartiles(values: np.ndarray) -> str:
-    known = values[~np.isnan(values)]
-    return "{1:.4g} ({0:.4g} to {2:.4g})".format(*np.percentile(known, [25, 50, 75])) if len(known) else ""
+def _quartiles(values: np.ndarray) -> Cell | str:
+    if np.isnan(values).all():
+        return ""
+    low, middle, high = np.nanpercentile(values, [25, 50, 75])
+    return Cell(f"{middle:.4g} ({low:.4g} to {high:.4g})", {"": middle, "lower quartile": low, "upper quartile": high})
 
 
-def _difference(theirs: np.ndarray, ours: np.ndarray) -> str:
+def _difference(theirs: np.ndarray, ours: np.ndarray) -> Cell | str:
     there, here = pd.Series(theirs), pd.Series(ours)
-    spread = np.sqrt((there.var() + here.var()) / 2)
-    return f"{(here.mean() - there.mean()) / spread:+.2f}" if spread > 0 else ""
+    if not (spread := np.sqrt((there.var() + here.var()) / 2)) > 0:
+        return ""
+    return Cell(f"{(here.mean() - there.mean()) / spread:+.2f}", {"": (here.mean() - there.mean()) / spread})

@@ -41,7 +41,7 @@ class Design:
 
 @dataclass(frozen=True)
 class DescribeCohort(Job):
-    """Writes a cohort's part of the page, and its files in `figures/` and `tables/`."""
+    """Writes a cohort's own page, its part of the joint one, and its files in `figures/` and `tables/`."""
 
     stage = Stage("", 3, ("matplotlib", "scikit-learn"), needs=Needs(4000, 60))
     design: Design
@@ -57,6 +57,7 @@ class DescribeCohort(Job):
     published_figures: UserFile | None
 
     section = Output("stores/sections/{job}/section.json")
+    page = Output("{job}/report.html")  # outlasts a run of other cohorts
     bundled = Output("stores/sections/{job}/figures/", Shown("Figures", "figure", "{figure}", files="{figure}.pdf"))
 
     def run(self, trace: Trace) -> None:
@@ -69,7 +70,7 @@ class DescribeCohort(Job):
 class WriteReport(Job):
     """Joins the sections."""
 
-    stage = Stage("report", 2, local=True)
+    stage = Stage("report", 3, local=True)
     sections: list[Path]
     config: Json
 

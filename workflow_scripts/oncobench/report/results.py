@@ -14,6 +14,8 @@ from oncobench.storage.tables import read_csv
 from oncobench.tasks.base import task_of
 from oncobench.training.jobs import model_folder
 
+LEVEL = 0.05  # of significance
+
 
 class CohortResults:
     """The manifest's `label` is the task's stratum."""

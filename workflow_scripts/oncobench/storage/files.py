@@ -2,11 +2,10 @@
 
 import base64
 import hashlib
-import io
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,6 +33,12 @@ def write_text(text: str, path: Path) -> None:
     """As UTF-8, atomically."""
     with atomic(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
+
+
+def write_bytes(content: bytes, path: Path) -> None:
+    """Atomically."""
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def write_json(content: Any, path: Path) -> None:
@@ -81,8 +86,6 @@ def tree(path: Path) -> list[Path]:
     return found
 
 
-def data_address(write: Callable[[io.BytesIO], object], kind: str) -> str:
-    """A picture as an address that a page can embed."""
-    stream = io.BytesIO()
-    write(stream)
-    return f"data:image/{kind};base64,{base64.b64encode(stream.getvalue()).decode()}"
+def data_address(content: bytes, media_type: str) -> str:
+    """A file as an address that a page can embed."""
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -27,6 +27,7 @@ HIDDEN = -1  # the label of a sample whose outcome a model may not see
 Line = tuple[np.ndarray, np.ndarray]
 DIAGONAL = np.array([0.0, 1.0]), np.array([0.0, 1.0])
 THRESHOLDS = np.linspace(0.01, 0.99, 99)
+CALIBRATED = "Each point is a group of samples with like predictions. A calibrated model follows the dotted line."
 CALIBRATION = {
     "observed_expected": "Observed / expected",
     "calibration_slope": "Calibration slope",
@@ -70,6 +71,7 @@ class Panel:
     title: str
     across: str
     up: str
+    caption: str
     lines: dict[str, Line]
     chance: Line | None = None
     marker: str = ""
@@ -96,9 +98,10 @@ def net_benefit(helped: np.ndarray | float, harmed: np.ndarray | float, threshol
 def decision_panel(risk: float) -> Panel:
     """Its line for chance is the better of treating everyone and treating nobody."""
     default = THRESHOLDS, net_benefit(risk, 1 - risk, THRESHOLDS).clip(0)
+    caption = "Higher is better. The dotted line is the better of treating everyone and treating nobody."
     span, height = (0, min(1, 0.2 + 2 * risk)), (-0.15 * risk, max(0.01, 1.05 * risk))
     return Panel(
-        "Decision curve", "Risk at which one would treat", "Net benefit", {}, default, span=span, height=height
+        "Decision curve", "Risk at which one would treat", "Net benefit", caption, {}, default, span=span, height=height
     )
 
 
@@ -116,6 +119,7 @@ class Task(ABC):
     needed_strata: ClassVar[dict[int, str]] = {1: "positive", 0: "negative"}  # in training and in the test set
     within_folds: ClassVar[bool] = False  # whether scores from different fits may never be compared
     rebalances: ClassVar[bool] = False  # whether training may draw and weigh the strata unevenly
+    methods: ClassVar[tuple[str, ...]] = ()  # sentences on its metrics
     ratio_name: ClassVar[str] = "ratio"  # of the exponential of a linear model's coefficient
 
     @property
@@ -139,6 +143,14 @@ class Task(ABC):
     def wording(self, classes: tuple[str, str], positives: str) -> tuple[tuple[str, str], str]:
         """The strata's names and what the worse one did, given the study's words for them."""
         return classes, positives
+
+    def question(self, samples: pd.DataFrame, outcome: str) -> str:
+        """What the models predict, given the study's words for it."""
+        return outcome
+
+    def risk(self, run: pd.DataFrame) -> float:
+        """The share of samples with the worse outcome."""
+        return float(self.strata(run).mean())
 
     def concerns(self, samples: pd.DataFrame) -> Iterator[Concern]:
         """What looks wrong in the outcomes."""

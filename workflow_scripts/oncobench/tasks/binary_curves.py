@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from oncobench.tasks.base import DIAGONAL, THRESHOLDS, Panel, decision_panel
+from oncobench.tasks.base import CALIBRATED, DIAGONAL, THRESHOLDS, Panel, decision_panel
 
 GRID = np.linspace(0, 1, 201)
 
@@ -15,9 +15,20 @@ GRID = np.linspace(0, 1, 201)
 def binary_curves(runs: Mapping[str, list[pd.DataFrame]], positive: str) -> list[Panel]:
     """A model whose test samples hold one class has no line."""
     prevalence = max((seeds[0] for seeds in runs.values()), key=len).label.mean()
-    roc = Panel("ROC", "1 − specificity", "Sensitivity", {}, DIAGONAL)
-    precision = Panel("Precision and recall", "Recall", "Precision", {}, (GRID, np.full(len(GRID), prevalence)))
-    calibration = Panel("Calibration", "Predicted probability", f"Share {positive}", {}, DIAGONAL, marker="o")
+    roc = Panel(
+        "ROC", "1 − specificity", "Sensitivity", "Averaged over seeds. The dotted line is chance.", {}, DIAGONAL
+    )
+    precision = Panel(
+        "Precision and recall",
+        "Recall (sensitivity)",
+        "Precision (PPV)",
+        "The dotted line is chance.",
+        {},
+        (GRID, np.full(len(GRID), prevalence)),
+    )
+    calibration = Panel(
+        "Calibration", "Predicted probability", f"Observed share: {positive}", CALIBRATED, {}, DIAGONAL, marker="o"
+    )
     decisions = decision_panel(prevalence)
     for model, all_seeds in runs.items():
         seeds = [run for run in all_seeds if run.label.nunique() == 2]

@@ -14,7 +14,7 @@ from oncobench.tasks.cox import RiskSets
 from oncobench.tasks.follow_up import concordance
 from oncobench.tasks.outcomes import NO_FOLLOW_UP, label_at, read_follow_up
 from oncobench.tasks.roc import auc
-from oncobench.tasks.survival_curves import risk_groups, survival_curves
+from oncobench.tasks.survival_curves import overall_risk, risk_groups, survival_curves
 from oncobench.tasks.survival_measures import SurvivalMeasures, horizon_of
 
 if TYPE_CHECKING:
@@ -38,6 +38,10 @@ class Survival(Task):
     chance = 0.5
     needed_strata = {1: "uncensored"}
     within_folds = True
+    methods = (
+        "Censored patients were kept, and measures at the horizon were weighted by the inverse chance of censoring.",
+        "Concordance compared only patients who were scored by the same fit.",
+    )
     ratio_name = "hazard ratio"
 
     def read_outcome(self, table: UserTable, timing: Timing) -> dict[str, pd.Series]:
@@ -59,6 +63,12 @@ class Survival(Task):
 
     def wording(self, classes: tuple[str, str], positives: str) -> tuple[tuple[str, str], str]:
         return ("censored", "with the event"), "had the event"
+
+    def question(self, samples: pd.DataFrame, outcome: str) -> str:
+        return f"the time to the event, and its risk within {samples.horizon_days.max():,g} days"
+
+    def risk(self, run: pd.DataFrame) -> float:
+        return overall_risk(run)
 
     def concerns(self, samples: pd.DataFrame) -> Iterator[Concern]:
         time, event, horizon = samples.time, samples.event.to_numpy(int), horizon_of(samples)

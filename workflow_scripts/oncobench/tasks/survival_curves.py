@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from oncobench.tasks.base import DIAGONAL, THRESHOLDS, Panel, decision_panel
+from oncobench.tasks.base import CALIBRATED, DIAGONAL, THRESHOLDS, Panel, decision_panel
 from oncobench.tasks.follow_up import KaplanMeier
 from oncobench.tasks.survival_measures import horizon_of
 
@@ -18,12 +18,19 @@ def _observed(run: pd.DataFrame, members: np.ndarray) -> np.ndarray:
     return KaplanMeier(run.time.to_numpy(), run.event.to_numpy() == 1).risk(members * 1.0, horizon_of(run))
 
 
+def overall_risk(run: pd.DataFrame) -> float:
+    """By the horizon."""
+    return float(_observed(run, np.ones((len(run), 1)))[0])
+
+
 def survival_curves(runs: Mapping[str, list[pd.DataFrame]]) -> list[Panel]:
     """A score without probabilities has no line."""
     whole = max((seeds[0] for seeds in runs.values()), key=len)
     by = f"by day {horizon_of(whole):,.0f}"
-    calibration = Panel("Calibration", f"Predicted risk {by}", f"Observed risk {by}", {}, DIAGONAL, marker="o")
-    decisions = decision_panel(float(_observed(whole, np.ones((len(whole), 1)))[0]))
+    calibration = Panel(
+        "Calibration", f"Predicted risk {by}", f"Observed risk {by}", CALIBRATED, {}, DIAGONAL, marker="o"
+    )
+    decisions = decision_panel(overall_risk(whole))
     for model, seeds in runs.items():
         if seeds[0].probability.isna().any():
             continue
@@ -39,7 +46,8 @@ def survival_curves(runs: Mapping[str, list[pd.DataFrame]]) -> list[Panel]:
 def risk_groups(model: str, run: pd.DataFrame) -> Panel:
     """The groups were divided at the median risk of the training patients."""
     years = run.time / DAYS_PER_YEAR
-    panel = Panel(model, "Years", "Share without the event", {}, steps=True, span=(0, float(years.max())))
+    caption = "Kaplan-Meier curves for the first seed. The groups were divided at the training patients' median risk."
+    panel = Panel(model, "Years", "Share without the event", caption, {}, steps=True, span=(0, float(years.max())))
     for group, rows in years.groupby(run.prediction.map({0: "lower risk", 1: "higher risk"})):
         curve = KaplanMeier(rows.to_numpy(), run.event[rows.index].to_numpy() == 1)
         shares = curve.steps(np.ones((len(rows), 1)))[:, 0].cumprod()

@@ -66,9 +66,9 @@ class Trainer:
         phases = self.checked_phases()
         self._resume()
         progress = self.progress
-        total = sum(phase.epochs for phase in phases)
+        self.epochs = sum(phase.epochs for phase in phases)
         with tqdm(
-            total=total, initial=len(progress.history), desc=self.title, unit="epoch", disable=None, leave=False
+            total=self.epochs, initial=len(progress.history), desc=self.title, unit="epoch", disable=None, leave=False
         ) as bar:
             for phase in phases[progress.phase :]:
                 if phase.epochs:
@@ -99,7 +99,8 @@ class Trainer:
             progress.epoch += 1
             progress.optimisers[phase.name] = optimiser.state_dict()
             self._save()
-            logging.info("%s %s", self.title, row)
+            scores = ", ".join(f"{name.replace('_', ' ')} {value:.3f}" for name, value in list(row.items())[2:])
+            logging.info("%s epoch %d of %d (%s), %s", self.title, row["epoch"], self.epochs, phase.name, scores)
             bar.set_postfix(phase=phase.name, loss=loss, refresh=False)
             bar.update()
 

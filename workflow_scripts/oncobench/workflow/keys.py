@@ -99,6 +99,11 @@ class Trace:
         write_json(vars(record), key_file(job.outputs[0]))
         return outdated
 
+    @property
+    def files_read(self) -> list[str]:
+        """Besides the declared ones."""
+        return [path for path in self._record.read if path not in self.job.user_files]
+
     def key(self, *content: object) -> str:
         """The job's key, narrowed to one costly piece of its work by the `content` that this piece is made from."""
         return fingerprint(self._recipe, content)

@@ -5,6 +5,8 @@ import gc
 import logging
 import os
 import sys
+import time
+import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -12,12 +14,18 @@ from typing import Any
 from oncobench.errors import InputError
 from oncobench.workflow.job import Job
 from oncobench.workflow.keys import Trace
+from oncobench.workflow.logs import FAILED, FINISHED, log_start, log_work
 from oncobench.workflow.rules import forced_names, is_forced
+
+QUIET = "ONCOBENCH_QUIET"  # in the environment, while the terminal shows progress: jobs then print to their logs
 
 
 def run_rule(snakemake: Any) -> None:
     """The body of every rule. A mistake in the input is one message, without a traceback."""
-    logging.basicConfig(filename=snakemake.log[0], filemode="w", level=logging.INFO, format="%(asctime)s %(message)s")
+    Path(snakemake.log[0]).write_text("")
+    logging.basicConfig(
+        filename=snakemake.log[0], level=logging.INFO, format="%(asctime)s %(message)s", encoding="utf-8"
+    )
     logging.captureWarnings(True)
     # Snakemake limits the BLAS and OpenMP pools; these libraries keep pools of their own.
     for variable in ("OPENCV_FOR_THREADS_NUM", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"):
@@ -25,17 +33,24 @@ def run_rule(snakemake: Any) -> None:
     # Searching torch's many objects for garbage, on import and on the way out, would cost each job most of a second.
     gc.set_threshold(20_000)
     atexit.register(gc.freeze)
-    job = snakemake.params.job
+    if os.getenv(QUIET):
+        sys.stdout = sys.stderr = open(snakemake.log[0], "a", buffering=1, encoding="utf-8")  # noqa: SIM115
+    job, started = snakemake.params.job, time.monotonic()
+    log_start(job)
     try:
         trace = Trace(job, snakemake.threads, is_forced(job, forced_names()))
-        if not trace.bring_up_to_date(snakemake.params.software):
+        if trace.bring_up_to_date(snakemake.params.software):
+            log_work(job, trace.files_read)
+        else:
             logging.info("The key is the same as before, so there was nothing to do.")
     except InputError as error:
-        logging.error("%s", error)
-        sys.exit(f"\nError: {error}\n")
-    except Exception:
-        logging.exception("Unexpected failure")
-        raise
+        logging.error("%s%s", FAILED, error)
+        sys.exit(1 if os.getenv(QUIET) else f"\nError: {error}\n")
+    except Exception as error:
+        logging.exception("This was not expected.")
+        logging.error("%s%s: %s", FAILED, type(error).__name__, error)
+        sys.exit(1 if os.getenv(QUIET) else traceback.format_exc())
+    logging.info("%s after %.1f seconds.", FINISHED, time.monotonic() - started)
 
 
 def run_here(wanted: Iterable[Path], jobs: Iterable[Job], threads: int = 1) -> list[Job]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from oncobench.cohorts.study import Illustration, Picture, Table
+from oncobench.cohorts.study import Cell, Illustration, Picture, Table
 from oncobench.kidney.study import ExplainedFiles
 from oncobench.storage.files import data_address, read_json
 from oncobench.storage.tables import read_csv, read_csvs
@@ -25,7 +25,9 @@ def contribution_table(models: dict[str, list[ExplainedFiles]]) -> Table:
     table = pd.DataFrame(sizes).dropna(axis=1, how="all")
     table = table.loc[(table / table.sum()).mean(axis=1).nlargest(MOST_TERMS).index]
     cells = (
-        table.map(lambda size: f"{size:.3f}" if pd.notna(size) else "").rename_axis("Column or modality").reset_index()
+        table.map(lambda size: Cell(f"{size:.3f}", {"": size}) if pd.notna(size) else "")
+        .rename_axis("Column or modality")
+        .reset_index()
     )
     note = (
         "How much each input moves a patient's score, on average, in log-odds or log hazard. "
@@ -41,7 +43,11 @@ def ratio_tables(models: dict[str, list[ExplainedFiles]], ratio_name: str) -> It
         cells = {
             "Term": rows.term,
             ratio_name.capitalize(): [
-                f"{row.ratio:.4g}\n({row.ci_low:.4g} to {row.ci_high:.4g})" for row in rows.itertuples()
+                Cell(
+                    f"{row.ratio:.4g}\n({row.ci_low:.4g} to {row.ci_high:.4g})",
+                    {"": row.ratio, "ci_low": row.ci_low, "ci_high": row.ci_high},
+                )
+                for row in rows.itertuples()
             ],
         }
         note = (
@@ -51,17 +57,13 @@ def ratio_tables(models: dict[str, list[ExplainedFiles]], ratio_name: str) -> It
         yield Table(f"{model}-ratios", f"{ratio_name.capitalize()}s of {model}", note, pd.DataFrame(cells))
 
 
-def _address(picture: Path) -> str:
-    return data_address(lambda stream: stream.write(picture.read_bytes()), "jpeg")
-
-
 def attention_maps(models: dict[str, list[ExplainedFiles]]) -> Iterator[Illustration]:
     """From the first seed."""
     for model, (files, *_) in models.items():
         names = list(read_json(files.maps))
         cases = [
             Picture(
-                _address(files.maps.with_suffix("") / name),
+                data_address((files.maps.with_suffix("") / name).read_bytes(), "image/jpeg"),
                 f"Sample {Path(name).stem}, among the {'highest' if 2 * place < len(names) else 'lowest'} risks.",
             )
             for place, name in enumerate(names)

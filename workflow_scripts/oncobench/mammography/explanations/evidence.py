@@ -24,6 +24,8 @@ class Evidence:
     weights: np.ndarray  # 2 x patches
     names: np.ndarray = field(default_factory=_nothing)
     pictures: np.ndarray = field(default_factory=_nothing)
+    source_samples: np.ndarray = field(default_factory=_nothing)  # the training image that each is a patch of
+    source_centres: np.ndarray = field(default_factory=_nothing)
     nearest_samples: np.ndarray = field(default_factory=_nothing)  # prototypes x k, among training images
     nearest_scores: np.ndarray = field(default_factory=_nothing)
     nearest_centres: np.ndarray = field(default_factory=_nothing)

@@ -57,8 +57,8 @@ def explain(job: ExplainMammography) -> None:
         if not (part.split == "test").any():
             continue
         found = gather_evidence(trained.model(fold), samples(part.sample_id[part.split == "test"]))
-        if found.has_prototypes:
-            _add_nearest(found, gather_evidence(trained.model(fold), samples(part.sample_id[part.split == "train"])))
+        if isinstance(model := trained.model(fold), PrototypeModel):
+            _add_training_images(found, model, gather_evidence(model, samples(part.sample_id[part.split == "train"])))
         for row in np.flatnonzero(np.isin(found.samples, list(probed))).tolist():
             verdict, image = int(found.prediction[row]), store[found.samples[row]]
             rng = np.random.default_rng([seed, fold, row])
@@ -75,7 +75,9 @@ def explain(job: ExplainMammography) -> None:
     write_csv(pd.DataFrame(probes, columns=["sample_id", *MEASURES]), job.faithfulness)
 
 
-def _add_nearest(evidence: Evidence, training: Evidence) -> None:
+def _add_training_images(evidence: Evidence, model: PrototypeModel, training: Evidence) -> None:
+    evidence.source_samples = training.samples[model.source_rows.cpu().numpy()]
+    evidence.source_centres = model.source_centres.cpu().numpy()
     rows = top_images(training.scores, NEAREST)
     own = rows, np.arange(len(rows))[:, None]
     evidence.nearest_samples, evidence.nearest_scores, evidence.nearest_centres = (

@@ -4,24 +4,38 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
 from oncobench.cohorts.sheets import sample_numbers
 from oncobench.cohorts.study import Illustration, Picture
-from oncobench.imaging.geometry import cut, patch_boxes
+from oncobench.imaging.geometry import cut, patch_boxes, unpack_outline
 from oncobench.mammography.explanations.evidence import Evidence, load_evidence
-from oncobench.mammography.explanations.pictures import FONT, THUMBNAIL, draw_case, embedded, strip
+from oncobench.mammography.explanations.pictures import FONT, THUMBNAIL, Film, draw_case, embedded, strip, top_patches
 from oncobench.mammography.store import ImageStore
 from oncobench.mammography.study import Pictured
 from oncobench.storage.files import atomic
 from oncobench.storage.tables import read_csv
 
-# With these, a page of five cohorts and seven models stays far below 15 MB.
+# With these, a cohort of eight models stays below 15 MB.
 PROTOTYPES_SHOWN, NEIGHBOURS_SHOWN = 12, 6
-LEGEND = "Blue: the true lesion. Orange, pink and yellow: the top three patches for the predicted class."
-GALLERY_ROWS = 100
+LEGEND = (
+    "Blue outlines the true lesions. Orange, pink and yellow mark the top three patches for the predicted class, which "
+    "are enlarged beside the film."
+)
+ABOUT_PROTOTYPES = (
+    " Each stands beside the prototype that it matches. On the right is the first prototype in its own training film."
+)
+# By label and call: the title, and how many to show.
+CASES = {
+    (1, 1): ("Surest cancer found", 1),
+    (0, 0): ("Surest right call of benign", 1),
+    (1, 0): ("Cancer missed", 3),
+    (0, 1): ("False alarm", 3),
+}
+GALLERY_ROWS = 50
 
 
 def illustrate(
@@ -33,7 +47,9 @@ def illustrate(
         store, folds = ImageStore(own.store), load_evidence(own.evidence)
         if not folds[0].scores.shape[1]:
             continue
-        shown.append(Illustration(model, LEGEND, _cases(manifest, store, folds)))
+        shown.append(
+            Illustration(model, LEGEND + ABOUT_PROTOTYPES * folds[0].has_prototypes, _cases(manifest, store, folds))
+        )
         if folds[0].has_prototypes:
             table = read_csv(own.prototypes).query("fold == 0").fillna({"name": ""})
             _add_gallery(shown[-1], table, folds[0], store, figure_path(f"{model}-prototypes.jpg"))
@@ -53,30 +69,42 @@ def _add_gallery(shown: Illustration, table: pd.DataFrame, evidence: Evidence, s
 
 
 def _cases(manifest: pd.DataFrame, store: ImageStore, folds: list[Evidence]) -> list[Picture]:
-    places = [(evidence, row) for evidence in folds for row in range(len(evidence.samples))]
-    samples, probability = (
-        np.concatenate([getattr(evidence, name) for evidence in folds]) for name in ("samples", "probability")
-    )
-    labels, numbers = (
-        manifest.set_index("sample_id").label[samples].to_numpy(int),
-        sample_numbers(manifest),
-    )
-    error = np.abs(labels - probability)
-    chosen = {
-        "Best malignant": (error + 1 - labels).argmin(),
-        "Worst": error.argmax(),
-        "Random": np.random.default_rng(0).integers(len(samples)),
-    }
-    return [
-        Picture(
-            embedded(
-                draw_case(store.shareable(samples[case]), places[case][0], places[case][1], store.boxes(samples[case]))
-            ),
-            f"{title}: sample {numbers[samples[case]]}, {['benign', 'malignant'][labels[case]]}; "
-            f"probability of malignancy {probability[case]:.2f}",
+    """The surest calls of each kind, with one image per patient."""
+    samples, numbers = manifest.set_index("sample_id"), sample_numbers(manifest)
+    tables = (
+        pd.DataFrame(
+            {"probability": own.probability, "call": own.prediction, "fold": fold, "row": range(len(own.samples))},
+            own.samples,
         )
-        for title, case in chosen.items()
-    ]
+        for fold, own in enumerate(folds)
+    )
+    cases, pictures = pd.concat(tables).join(samples[["label", "patient_id"]]), []
+    for (label, call), (title, count) in CASES.items():
+        own = cases[(cases.label == label) & (cases.call == call)].sort_values("probability", ascending=not call)
+        for case in own.drop_duplicates("patient_id")[:count].itertuples():
+            evidence = folds[case.fold]
+            sources = evidence.source_samples[top_patches(evidence, case.row)[:1]] if evidence.has_prototypes else []
+            picture = draw_case(_film(store, case.Index), evidence, case.row, *(_film(store, name) for name in sources))
+            caption = (
+                f"{title}: sample {numbers[case.Index]}, with a probability of malignancy of {case.probability:.2f}."
+            )
+            pictures.append(Picture(embedded(picture), caption))
+    return pictures
+
+
+def _film(store: ImageStore, sample: str) -> Film:
+    """A lesion is outlined by its mask, or else by its box."""
+    outlines = []
+    for lesion in store.boxed[store.boxed.sample_id == sample].itertuples():
+        box = np.array([lesion.x0, lesion.y0, lesion.x1, lesion.y1])
+        if lesion.outline:
+            contours = cv2.findContours(
+                unpack_outline(lesion.outline, box), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+            )[0]
+            outlines += [contour[:, 0] + box[:2] for contour in contours]
+        else:
+            outlines.append(box[[[0, 1], [2, 1], [2, 3], [0, 3]]])
+    return Film(store.shareable(sample), outlines)
 
 
 def _describe(prototype: Any) -> str:

@@ -6,7 +6,7 @@ import sys
 
 JOBS, SECONDS = 270, 0.25  # about as many jobs as the kidney table has
 SNAKEFILE = f"""
-from oncobench.workflow.rules import stop_submission_timers
+from oncobench.workflow.scheduling import stop_submission_timers
 onstart:
     if config["stop"]:
         stop_submission_timers(workflow)

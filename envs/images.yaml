@@ -19,7 +19,7 @@ dependencies:
       - pydicom==3.0.2
       - pyjpegls==1.5.1
       - pylibjpeg==2.1.0
-      - pylibjpeg-libjpeg==2.5.0
+      - pylibjpeg-libjpeg==2.4.0
       - pylibjpeg-openjpeg==2.6.0
       - requests==2.34.2
       - simpleitk==2.6.0

@@ -5,7 +5,8 @@ from oncobench.config.loading import load_config
 from oncobench.errors import InputError
 from oncobench.plan import Plan
 from oncobench.workflow.job import STEPS
-from oncobench.workflow.rules import FORCED, forced_by, rules_of, stop_submission_timers
+from oncobench.workflow.rules import FORCED, forced_by, rules_of
+from oncobench.workflow.scheduling import prepare_scheduler, priorities_of
 
 try:
     plan = Plan(load_config(config))
@@ -14,6 +15,7 @@ except InputError as error:
 
 os.environ.setdefault(FORCED, "")
 ending = follow(plan, workflow)
+stages, priorities = rules_of(plan.jobs, plan.config, workflow), priorities_of(plan.jobs)
 
 
 envvars:
@@ -25,7 +27,7 @@ report: "../captions/workflow.rst"
 
 onstart:
     os.environ[FORCED] = json.dumps(forced_by(workflow.dag_settings))
-    stop_submission_timers(workflow)
+    prepare_scheduler(workflow, stages)
 
 
 onsuccess:

@@ -1,5 +1,5 @@
 # Each stage is a class in one of the library's `jobs.py`, which gives its rule's name, files, settings and needs.
-for stage in rules_of(plan.jobs, workflow):
+for stage in stages:
 
     rule:
         name:
@@ -12,16 +12,24 @@ for stage in rules_of(plan.jobs, workflow):
             stage.log,
         wildcard_constraints:
             job=stage.constraint,
+        priority: priorities[stage.name]
         localrule: stage.stage.local
         conda:
             stage.environment
         threads: stage.need("threads")
         resources:
             mem_mb=stage.memory,
-            runtime=stage.need("minutes"),
+            runtime=stage.minutes,
             gpu=stage.need("gpu"),
         params:
             job=stage.job,
             software=stage.software,
         script:
             "../workflow_scripts/run_job.py"
+
+    # The directive `benchmark:`, which has no conditional form. A local job may run in a process that Snakemake
+    # does not see, so only its log says what it used.
+    if workflow.remote_exec:
+        made = workflow.get_rule(stage.name)
+        made.benchmark_modifier = made.log_modifier
+        made.benchmark = stage.benchmark

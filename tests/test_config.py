@@ -157,6 +157,6 @@ def test_the_environments_pin_what_the_lock_file_does():
         re.match(r"[\w-]+", line)[0]
         for line in tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     }
-    launcher = {"snakemake", "snakemake-executor-plugin-slurm", "pyyaml"}
+    launcher = {"snakemake", "snakemake-executor-plugin-slurm", "pyyaml", "rich"}
     assert pinned <= locked
     assert {name for name, _ in pinned} == declared - launcher

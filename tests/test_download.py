@@ -2,61 +2,29 @@
 
 import hashlib
 import io
-import threading
+import time
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs, unquote, urlparse
+from itertools import count
 
 import numpy as np
 import pytest
 
 from oncobench.cohorts.download import datasets
-from oncobench.cohorts.download.idc import series_in
-from oncobench.cohorts.download.transfer import Remote, verify_object
+from oncobench.cohorts.download.idc import fetch_series, series_in
+from oncobench.cohorts.download.transfer import CONNECTIONS, Remote, verify_object
 from oncobench.cohorts.phantoms.dicom import write_dicom
 from oncobench.cohorts.sources import cbis_ddsm, cmmd, mmist_ccrcc
 from oncobench.errors import InputError
+from tests.bucket import made_up_series, serving
 from tests.stages import run_target
 
 CONTENT = np.random.default_rng(0).bytes(300_000)
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        url, files = urlparse(self.path), self.server.files
-        path, query = unquote(url.path[1:]), parse_qs(url.query)
-        self.server.asked.append((path, self.headers["Range"]))
-        body = self.listing(path, query) if "prefix" in query else files.get(path)
-        if body is None:
-            return self.send_error(404)
-        start = int((self.headers["Range"] or "bytes=0-")[6:-1])
-        self.send_response(206 if start else 200)
-        self.send_header("Content-Length", str(len(body) - start))
-        self.end_headers()
-        return self.wfile.write(body[start : self.server.cuts.pop(path, None)])
-
-    def listing(self, bucket, query):
-        """One object a page."""
-        keys = sorted(key for key in self.server.files if key.startswith(bucket + query["prefix"][0]))
-        page = int(query.get("continuation-token", [0])[0])
-        body = self.server.files[keys[page]]
-        item = f"<Key>{keys[page].removeprefix(bucket)}</Key><Size>{len(body)}</Size>"
-        item += f'<ETag>"{hashlib.md5(body).hexdigest()}"</ETag>'
-        more = f"<NextContinuationToken>{page + 1}</NextContinuationToken>" * (page + 1 < len(keys))
-        return f'<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><Contents>{item}</Contents>{more}</ListBucketResult>'.encode()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def server():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.files, running.cuts, running.asked = {}, {}, []
-        running.mirror = f"http://127.0.0.1:{running.server_port}"
-        threading.Thread(target=running.serve_forever, args=[0.01]).start()
+    with serving() as running:
         yield running
-        running.shutdown()
 
 
 def download(server, source, root, patients=0):
@@ -87,6 +55,22 @@ def test_wrong_content_is_never_kept(server, tmp_path, files, message):
     with pytest.raises(InputError, match=message):
         fetch(server, tmp_path / "file")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_busy_server_is_left_alone_for_as_long_as_it_asks(server, tmp_path):
+    server.files["host/file"], opens = CONTENT, time.monotonic() + 0.9
+    server.refuse = lambda *_: {"Retry-After": 1} if time.monotonic() < opens else None
+    fetch(server, tmp_path / "file")
+    assert (tmp_path / "file").read_bytes() == CONTENT and len(server.asked) <= 2
+
+
+def test_every_file_arrives_over_few_connections_though_listings_and_files_fail(server, tmp_path):
+    series, server.files = made_up_series(20, 20)
+    server.page, requests = 8, count()
+    server.refuse = lambda *_: {} if next(requests) % 10 == 0 else None
+    fetch_series(series, tmp_path, Remote(server.mirror))
+    assert sorted(file.read_bytes() for file in tmp_path.rglob("*.dcm")) == sorted(server.files.values())
+    assert len(server.connections) <= 2 * CONNECTIONS
 
 
 def test_an_error_page_is_not_taken_for_a_table(server, tmp_path):

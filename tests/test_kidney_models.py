@@ -205,10 +205,10 @@ def test_real_raw_files_run_to_vectors_and_are_cached(real_data, tmp_path):
         len({vector.tobytes() for vector in scans.vector if vector.shape == (512,) and np.isfinite(vector).all()}) == 8
     )
     assert any("localizer" in reason for reason in read_csv(cohort.store.inspected).reason)
-    written = [file.stat().st_mtime_ns for file in job.scans.parent.glob("cache/*.npy")]
+    written = [file.stat().st_mtime_ns for file in job.scans.parent.glob("tiles/*/mean.npy")]
     job.vectors.unlink()
     assert cohort.make("features", top=top) == [job]
-    assert written and [file.stat().st_mtime_ns for file in job.scans.parent.glob("cache/*.npy")] == written
+    assert written and [file.stat().st_mtime_ns for file in job.scans.parent.glob("tiles/*/mean.npy")] == written
 
 
 def test_given_and_extracted_vectors_are_never_mixed(real_data, tmp_path):

@@ -46,7 +46,7 @@ def test_every_resample_equals_scikit_learn(seed):
             "specificity": metrics.recall_score(drawn.label, drawn.prediction, pos_label=0),
             "positive_rate": drawn.prediction.mean(),
         }
-        assert {name: values[draw] for name, values in found.items()} == pytest.approx(expected)
+        assert {name: found[name][draw] for name in expected} == pytest.approx(expected)
     assert (resamples.counts[:, 0] == 1).all()
 
 
@@ -97,7 +97,7 @@ def test_comparisons_are_paired():
 def test_breasts_average_their_views_and_exams_take_the_worse_breast():
     images = pd.DataFrame({"sample_id": list("abcd"), "side": list("LLRR"), "exam_id": "e"})
     run = images[["sample_id"]].assign(
-        patient_id="p", label=[1, 1, 0, 0], probability=[0.9, 0.3, 0.2, 0.4], threshold=0.5
+        patient_id="p", fold=0, label=[1, 1, 0, 0], probability=[0.9, 0.3, 0.2, 0.4], threshold=0.5
     )
     found = dict(breasts_and_exams(run, images))
     assert found["per breast"][["label", "probability", "prediction"]].values == pytest.approx(

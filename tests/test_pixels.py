@@ -36,6 +36,8 @@ def test_twins_of_one_image_read_alike(tmp_path, bits, inverted, windowed, synta
     header |= {"PhotometricInterpretation": "MONOCHROME1", "PresentationLUTShape": "INVERSE"} if inverted else {}
     path = tmp_path / ("image.png" if inverted else "image.dicom")
     write_dicom(path, stored, BitsStored=bits, **header)
+    if syntax == uid.JPEGLSLossless:
+        pytest.importorskip("jpeg_ls", reason="needs pyjpegls to write JPEG-LS")
     if syntax:
         dataset = pydicom.dcmread(path)
         dataset.compress(syntax)

@@ -63,12 +63,12 @@ MammographyCohort({str(few_phantoms.folder)!r}, {str(few_phantoms.path)!r}).trai
 """
     command = [sys.executable, "-u", "-c", script]
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
-        next(line for line in process.stdout if "'epoch': 16," in line)
+        next(line for line in process.stdout if "epoch 16 of" in line)
         os.kill(process.pid, signal.SIGKILL)
     killed = few_phantoms.job("protopnet", "killed", rounds=2).trained.parent
     assert not (killed / "model").exists()
     resumed = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert "resumes after epoch 1" in resumed and "'epoch': 13," not in resumed
+    assert "resumes after epoch 1" in resumed and "epoch 13 of" not in resumed
     assert few_phantoms.predict(killed).equals(
         few_phantoms.predict(few_phantoms.train("protopnet", "unbroken", rounds=2))
     )

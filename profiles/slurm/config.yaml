@@ -4,14 +4,16 @@ local-cores: 2
 latency-wait: 60
 keep-going: true
 
-# A job that meets its time limit is submitted again, and training resumes from its last epoch.
+# A job that meets its time limit is submitted again with more, and training resumes from its last epoch.
 retries: 10
-set-resources:
-  train_mammography:
-    runtime: 1440  # minutes; at most your partition's limit
 
 slurm-status-command: squeue  # works without accounting
-slurm-init-seconds-before-status-checks: 6
+# The plugin waits up to 180 seconds between checks, and squeue forgets a finished job after the site's MinJobAge.
+# It turns to sacct only if MinJobAge is below three times this value, so a smaller one could miss jobs.
+slurm-init-seconds-before-status-checks: 60
+
+# Compute nodes may lack the home folder, where Snakemake keeps a cache.
+precommand: test -w "$HOME/.cache" || export XDG_CACHE_HOME="$PWD/.snakemake/cache"
 
 # Your site's names go here, or under set-resources for the GPU rules alone:
 # default-resources:

@@ -73,11 +73,16 @@ class CohortPlan(Generic[Keys]):
 
     def at(self, *names: str, needs: Needs | None = None, conda: str = "") -> Place:
         """The place of a job whose name is made of these folders."""
-        return Place(Path(self.config.results).expanduser(), "/".join(names), self.config.device, needs, conda)
+        device = self.config.device if needs and needs.gpu else "cpu"
+        return Place(Path(self.config.results).expanduser(), "/".join(names), device, needs, conda)
 
     def at_run(self, model: str, seed: int, needs: Needs | None = None, conda: str = "") -> Place:
         """The place of a job for one model and seed."""
         return self.at(self.cohort.name, model, f"seed{seed}", needs=needs, conda=conda)
+
+    def uses_gpu(self, gains: bool) -> bool:
+        """Under `auto`, a job that gains nothing from a GPU does not wait for one."""
+        return self.config.device == "cuda" or (self.config.device == "auto" and gains)
 
     def add(self, job: SomeJob) -> SomeJob:
         """A job that is added twice is planned once."""

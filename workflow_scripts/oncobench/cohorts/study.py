@@ -138,7 +138,7 @@ class Study(ABC, Generic[Keys]):
 
     def needs(self, plan: CohortPlan[Keys], spec: ModelSpec) -> Needs:
         """Of the jobs that train or apply a model. Small networks run fastest as many single-threaded jobs."""
-        return Needs(3000, 240, gpu=plan.config.device == "cuda")
+        return Needs(3000, 240, gpu=plan.uses_gpu(False))
 
     def explain(self, plan: CohortPlan[Keys], run: PlannedRun) -> Explained:
         """Add the jobs that explain one run."""

@@ -10,6 +10,7 @@ import yaml
 
 from oncobench.config.keys import Config
 from oncobench.config.loading import load_config, merge
+from oncobench.config.torch_builds import suitable_build, visible_cards
 from oncobench.config.validation import Written
 from oncobench.errors import InputError
 from oncobench.features.jobs import FetchWeights
@@ -30,7 +31,7 @@ def doctor(configfile: Path | None) -> None:
             raise InputError(f"{file}: this is not a YAML file of keys and values ({error}).") from None
     config = load_config(given)
     plan = Plan(config)
-    checks = [*_decoders(), _device(config), *_weights(plan), _disk(config), *_data(plan)]
+    checks = [*_decoders(), *_device(config), *_weights(plan), _disk(config), *_data(plan)]
     for state, text in checks:
         print(f"{state:8}{text}")
     sys.exit(any(state == PROBLEM for state, _ in checks))
@@ -60,17 +61,21 @@ def _decoders() -> Iterator[Check]:
             yield PROBLEM, f"decoder for {purpose}: {error}"
 
 
-def _device(config: Config) -> Check:
+def _device(config: Config) -> Iterator[Check]:
     import torch
 
-    if torch.cuda.is_available():
-        return OK, "GPU: " + ", ".join(torch.cuda.get_device_name(index) for index in range(torch.cuda.device_count()))
-    text = f"GPU: none is visible to torch {torch.__version__}"
-    return (
-        (PROBLEM, f"{text}, but the config asks for cuda")
-        if config.device == "cuda"
-        else (NOTE, f"{text}, so local jobs use the CPU")
-    )
+    from oncobench.features.device import gpu_problem
+
+    own, suitable = f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU", suitable_build(visible_cards())
+    yield OK, f"torch: {torch.__version__}, built for {own}; `make install TORCH={suitable}` suits this machine"
+    if problem := gpu_problem():
+        yield NOTE if config.device == "cpu" else PROBLEM, f"GPU: {problem}"
+    elif torch.cuda.is_available():
+        yield OK, "GPU: " + ", ".join(map(torch.cuda.get_device_name, range(torch.cuda.device_count())))
+    elif config.device == "cuda":
+        yield PROBLEM, "GPU: none is visible, but the config asks for cuda"
+    else:
+        yield NOTE, "GPU: none is visible, so local jobs use the CPU"
 
 
 def _weights(plan: Plan) -> Iterator[Check]:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from oncobench import __version__
 from oncobench.errors import InputError
+from oncobench.storage.home import ensure_cache_folder
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -44,6 +45,7 @@ def main() -> None:
         {"command": "run", "arguments": sys.argv[2:]} if sys.argv[1:2] == ["run"] else vars(make_parser().parse_args())
     )
     command = str(options.pop("command"))
+    ensure_cache_folder()
     try:
         getattr(import_module(f"oncobench.commands.{command}"), command)(**options)
     except (InputError, OSError) as error:

@@ -19,7 +19,8 @@ from rich.table import Table
 from rich.text import Text
 
 from oncobench.commands.ending import Ending
-from oncobench.workflow.job import STEPS, Job
+from oncobench.workflow.job import STEPS
+from oncobench.workflow.scheduling import steps_of
 
 SECONDS_BETWEEN_LINES = 60
 EPOCH = re.compile(r"^[\d-]+ [\d:,]+ .*?((?:fold \d+ )?(?:\(.*\) )?epoch \d+ of .*)$", re.MULTILINE)
@@ -40,19 +41,6 @@ class Running:
         """As its log has it, or nothing if it does not train."""
         epochs = EPOCH.findall(self.log.read_text(errors="replace")) if self.log.exists() else []
         return f"{self.name}: {epochs[-1]}" if epochs else ""
-
-
-def steps_of(jobs: list[Job]) -> dict[str, str]:
-    """Each rule's step. A helping rule belongs to the earliest step that needs it."""
-    steps, makers = {job.rule: job.stage.step for job in jobs}, {path: job for job in jobs for path in job.outputs}
-    waiting = [job for step in STEPS for job in jobs if job.stage.step == step][::-1]
-    while waiting:
-        job = waiting.pop()
-        for maker in (makers[path] for path in job.inputs if path in makers):
-            if not steps[maker.rule]:
-                steps[maker.rule] = steps[job.rule]
-                waiting.append(maker)
-    return steps
 
 
 class Display:

@@ -172,6 +172,8 @@ class Config:
     results: str = "results"
     seeds: list[Seed] = field(default_factory=lambda: [8, 24, 80])
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    torch_build: Literal["pypi", "cpu", "cu126", "cu130"] = "pypi"
+    max_job_minutes: Annotated[int, Range(1, 100_000)] = 1440
     weights: dict[str, str] = field(default_factory=dict)
     resamples: Annotated[int, Range(100, 100_000)] = 2000
     specificity: Annotated[float, Range(above=0, below=1)] = 0.9

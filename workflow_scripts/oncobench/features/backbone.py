@@ -1,6 +1,6 @@
 """A convolutional network that turns pictures into a feature map, as fast as the device allows."""
 
-import shutil
+import logging
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -38,7 +38,18 @@ class Backbone(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Grey or RGB images in [0, 1] to a float32 map."""
         with self.precision(images.device):
-            return (self.compiled or self.features)(self.standardised(images)).float()
+            return (self._compiled_features if self.compiled else self.features)(self.standardised(images)).float()
+
+    def _compiled_features(self, images: torch.Tensor) -> torch.Tensor:
+        assert self.compiled
+        try:
+            # The backward pass would otherwise be compiled later, where a failure cannot be caught.
+            with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
+                return self.compiled(images)
+        except torch._dynamo.exc.TorchDynamoException as error:
+            logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
+            self.compiled = None
+            return self.features(images)
 
     def standardised(self, images: torch.Tensor) -> torch.Tensor:
         """The images as its first layer takes them."""
@@ -79,7 +90,7 @@ class Backbone(nn.Module):
         self.in_bfloat16 = bfloat16
         # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
         helps = self.name != TINY and (bfloat16 or device.type == "cuda")
-        if helps and pixels > PIXELS_WORTH_COMPILING[device.type] and shutil.which("g++"):
+        if helps and pixels > PIXELS_WORTH_COMPILING[device.type]:
             self.compiled = torch.compile(self.features)
 
     def measure(self, size: Sequence[int]) -> tuple[list[int], int]:

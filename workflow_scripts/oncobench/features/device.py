@@ -4,6 +4,7 @@ import ctypes
 import fcntl
 import os
 import platform
+import re
 import tempfile
 import time
 from functools import cache
@@ -12,14 +13,19 @@ from pathlib import Path
 import psutil
 import torch
 
+from oncobench.config.torch_builds import BUILDS, FIRST_BEYOND_CUDA_12, HIDING, Card, suitable_build, visible_cards
 from oncobench.errors import InputError
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+ALLOCATIONS = ["SLURM_JOB_ID", "LSB_JOBID", "PBS_JOBID"]
+ALLOCATED_GPUS = ["SLURM_JOB_GPUS", "SLURM_STEP_GPUS"]
 
 
 @cache
 def pick_device(requested: str) -> torch.device:
-    """The CPU, or a GPU that no other local job holds."""
+    """The CPU, or a GPU that no other job of this allocation or workstation holds."""
+    if requested != "cpu" and (problem := gpu_problem()):
+        raise InputError(problem)
     if requested == "cuda" and not torch.cuda.is_available():
         raise InputError(
             "The config asks for `device: cuda`, but this job sees no GPU. Use `auto` or `cpu`, "
@@ -28,14 +34,36 @@ def pick_device(requested: str) -> torch.device:
     if requested == "cpu" or not torch.cuda.is_available():
         _tune_cpu()
         return torch.device("cpu")
-    # A scheduler hands out GPUs itself. Local jobs would otherwise all pile on to the first.
-    scheduled = {"SLURM_JOB_ID", "LSB_JOBID", "PBS_JOBID"} & set(os.environ)
-    count = torch.cuda.device_count()
-    names = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")[:count]
-    index = 0 if scheduled else claim_slot(names, Path(tempfile.gettempdir()))
+    # Whether separate allocations may share a card is the scheduler's business.
+    allocation = "".join(os.getenv(name, "") for name in ALLOCATIONS)
+    cards = [torch.cuda.get_device_properties(index).uuid for index in range(torch.cuda.device_count())]
+    index = claim_slot([f"{allocation}-{card}" for card in cards], Path(tempfile.gettempdir()))
     torch.cuda.set_device(index)
     torch.backends.cudnn.benchmark = True
     return torch.device("cuda", index)
+
+
+def gpu_problem() -> str:
+    """Why torch cannot use a GPU that is there or was allocated, and the remedy. Nothing if it can, or none is."""
+    cards, hidden = visible_cards(), os.getenv("CUDA_VISIBLE_DEVICES") in HIDING
+    if torch.cuda.is_available():
+        oldest = min(int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list()) / 10
+        usable = all(oldest <= card.capability and _is_known(card) for card in cards)
+    else:
+        usable = hidden or not (cards or any(map(os.getenv, ALLOCATED_GPUS)))
+    if usable:
+        return ""
+    build = suitable_build(cards) if cards else "cu126"
+    which = f"{cards[0].name} with driver {cards[0].driver}" if cards else "GPU that was allocated"
+    return (
+        f"torch {torch.__version__} cannot use the {which}. Install the build for {BUILDS[build]} with "
+        f"`make install TORCH={build}`, or under conda set `torch_build: {build}`. If you have that build, ask for "
+        "the driver to be checked. To do without the GPU, set `device: cpu`, or `--device cpu` for `predict`."
+    )
+
+
+def _is_known(card: Card) -> bool:
+    return card.capability < FIRST_BEYOND_CUDA_12 or not str(torch.version.cuda).startswith("12.6")
 
 
 def claim_slot(names: list[str], folder: Path) -> int:

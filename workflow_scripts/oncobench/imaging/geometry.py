@@ -63,8 +63,8 @@ def cut(image: np.ndarray, box: Sequence[int] | np.ndarray) -> np.ndarray:
 
 def cut_with_margin(image: np.ndarray, box: Sequence[int]) -> np.ndarray:
     """The box's pixels, with zeros where it reaches right of the image or below it."""
-    part = cut(image, box)
-    return np.pad(part, [(0, box[3] - box[1] - part.shape[0]), (0, box[2] - box[0] - part.shape[1])])
+    part, (x0, y0, x1, y1) = cut(image, box), map(int, box)
+    return np.pad(part, [(0, y1 - y0 - part.shape[0]), (0, x1 - x0 - part.shape[1])])
 
 
 def pack_outline(mask: np.ndarray) -> str:

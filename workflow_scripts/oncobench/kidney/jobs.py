@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from oncobench.cohorts.jobs import DECODERS, DrawSheet, InspectShard
 from oncobench.kidney.settings import Extraction
+from oncobench.storage.files import read_json
 from oncobench.training.jobs import LEARNING, ModelInputs, Train
 from oncobench.workflow.job import Job, Needs, Output, Stage, UserFile
 from oncobench.workflow.keys import Trace
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from oncobench.training.runs import Lesson, Training
 
 SCAN_READERS = (*DECODERS, "simpleitk", "nibabel", "openslide-bin")
+BYTES_PER_VOXEL = 20  # at most, for unevenly spaced slices: five copies in float32
 STAGES = SELECTION, RECONSTRUCTION, ATTENTION = "selection", "reconstruction", "attention"
 
 
@@ -58,11 +60,36 @@ class ScansToSelect(Patients):
 
 
 @dataclass(frozen=True)
+class MeasureScans(Job):
+    """Finds each shard's largest volume."""
+
+    stage = Stage("", 1, environment="images", needs=Needs(minutes=120))
+    listed: Path
+    shards: int
+
+    largest = Output("stores/{job}/largest.json")
+
+    def run(self, trace: Trace) -> None:
+        from oncobench.kidney.scan_sizes import measure_scans
+
+        measure_scans(self, trace)
+
+
+def _memory_for_volumes(largest: Path | None, shard: int) -> int:
+    """In MB."""
+    return int(read_json(largest)[shard] * BYTES_PER_VOXEL / 1e6) if largest and largest.exists() else 0
+
+
+@dataclass(frozen=True)
 class InspectScans(InspectShard):
     """Opens each scan of a shard once, before any encoder runs."""
 
-    stage = Stage("", 3, SCAN_READERS, "torch", Needs(8000, 480))
+    stage = Stage("", 3, SCAN_READERS, "torch", Needs(4000, 480))
     tile_microns: float
+    largest: Path | None = None
+
+    def memory_mb(self) -> int:
+        return self.needs.memory_mb + _memory_for_volumes(self.largest, self.shard)
 
     def run(self, trace: Trace) -> None:
         from oncobench.kidney.scans import inspect_shard
@@ -107,9 +134,13 @@ class ExtractVectors(Job):
     encoders: Path
     extraction: Extraction
     shard: int
+    largest: Path | None = None
 
     scans = Output("stores/{job}/scans.csv")
     vectors = Output("stores/{job}/vectors.npy")
+
+    def memory_mb(self) -> int:
+        return self.needs.memory_mb + _memory_for_volumes(self.largest, self.shard)
 
     def run(self, trace: Trace) -> None:
         from oncobench.kidney.extraction import extract_vectors

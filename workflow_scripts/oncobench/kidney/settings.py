@@ -73,6 +73,10 @@ class KidneyCohort(Cohort):
         return self.is_release and not self.raw_scans
 
     @property
+    def has_own_scans(self) -> bool:
+        return self.raw_scans if self.is_release else bool(self.scans)
+
+    @property
     def schedule(self) -> float:
         """Of the stages that models share."""
         return float(conform(self.params.get("schedule") or 1, Positive, f"cohorts.{self.name}.params.schedule"))
@@ -90,7 +94,7 @@ class KidneyCohort(Cohort):
             )
         if self.is_release and self.protocol == "published" and "selection" not in self.given:
             self.selection = "given"
-        if (self.has_released_vectors or not (self.is_release or self.scans)) and "shards" not in self.given:
+        if not self.has_own_scans and "shards" not in self.given:
             self.shards = 1
 
     def shared_params(self) -> set[str]:

@@ -87,9 +87,8 @@ class KidneyStudy(Study[KidneyCohort]):
 
     def inspect(self, plan: Plan, index: IndexDataset, shard: int) -> jobs.InspectScans:
         at = plan.at(plan.store_name, f"shard{shard}")
-        return jobs.InspectScans(
-            at, index.samples, index.lesions_or_scans, shard, plan.cohort.shards, plan.cohort.extraction.tile_microns
-        )
+        listing = index.samples, index.lesions_or_scans, shard, plan.cohort.shards
+        return jobs.InspectScans(at, *listing, plan.cohort.extraction.tile_microns, _largest(plan))
 
     def plan_sheet(self, plan: Plan) -> None:
         plan.add(jobs.DrawScanSheet(plan.at(plan.cohort.name), plan.manifest, plan.store))
@@ -239,6 +238,11 @@ def _unknown_codes(cohort: KidneyCohort) -> dict[str, list[int]]:
     return {"*": [-1]} | ({"grade": [-1, 5]} if cohort.protocol == "strict" else {})
 
 
+def _largest(plan: Plan) -> Path | None:
+    measure = jobs.MeasureScans(plan.at(plan.store_name), plan.index.lesions_or_scans, plan.cohort.shards)
+    return plan.add(measure).largest if plan.cohort.has_own_scans else None
+
+
 def _vectors(plan: Plan) -> tuple[Path, list[jobs.VectorShard]]:
     cohort, inspected = plan.cohort, plan.store.inspected
     folder = f"{plan.store_name}/vectors-{fingerprint(vars(cohort.extraction))[:8]}"
@@ -247,11 +251,11 @@ def _vectors(plan: Plan) -> tuple[Path, list[jobs.VectorShard]]:
     encoders = plan.add(
         jobs.PrepareEncoders(plan.at(folder), inspected, names, given, cohort.extraction.options)
     ).encoders
-    encodes = not cohort.has_released_vectors and bool(cohort.is_release or cohort.scans)
-    needs = Needs(8000, 1440, threads=4 if encodes and names else 1, gpu=encodes and plan.config.device != "cpu")
+    encodes = cohort.has_own_scans
+    needs = Needs(8000, 1440, threads=4 if encodes and names else 1, gpu=encodes and plan.uses_gpu(bool(names)))
     shards = [
         jobs.ExtractVectors(
-            plan.at(folder, f"shard{shard}", needs=needs), inspected, encoders, cohort.extraction, shard
+            plan.at(folder, f"shard{shard}", needs=needs), inspected, encoders, cohort.extraction, shard, _largest(plan)
         )
         for shard in range(cohort.shards)
     ]

@@ -76,7 +76,7 @@ class MammographyStudy(Study[MammographyCohort]):
             return jobs.Images(store, weights)
         backbone, precision = spec.settings["backbone"], spec.settings["precision"]
         folder = f"{plan.store_folder(framing.name)}/maps-{backbone}{'' if weights else '-random'}-{precision}"
-        needs = Needs(4000, 480, gpu=plan.config.device != "cpu")
+        needs = Needs(4000, 480, gpu=plan.uses_gpu(backbone != TINY))
         shards = [
             jobs.ExtractMaps(plan.at(folder, f"shard{shard}", needs=needs), store, weights, backbone, precision, shard)
             for shard in range(plan.cohort.shards)
@@ -88,7 +88,7 @@ class MammographyStudy(Study[MammographyCohort]):
             needs = Needs(3000, 240)
         else:
             needs = Needs(6000, 480) if "crop_steps" in spec.settings else Needs(16_000, 1440, threads=4)
-        return replace(needs, gpu=plan.config.device != "cpu")
+        return replace(needs, gpu=plan.uses_gpu(spec.settings["backbone"] != TINY))
 
     def explain(self, plan: Plan, run: PlannedRun) -> Explained:
         judged: jobs.JudgePatches

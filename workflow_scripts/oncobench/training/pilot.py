@@ -1,7 +1,5 @@
 """A few real steps of each phase, to estimate what a whole training will cost."""
 
-import resource
-import sys
 import time
 
 import numpy as np
@@ -17,6 +15,7 @@ from oncobench.training.optimisers import Optimiser
 from oncobench.training.runs import Training, naming_the_model, prepare_training
 from oncobench.training.samples import collect
 from oncobench.workflow.keys import Trace
+from oncobench.workflow.logs import peak_memory
 
 TIMED_STEPS = 2
 
@@ -51,9 +50,7 @@ def _estimate(training: Training, seed: int, folds: int, seeds: int) -> dict[str
         "epochs": sum(phase.epochs for phase in phases),
         "hours_per_seed": hours,
         "hours_in_all": hours * seeds,
-        "memory_gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        * (1 if sys.platform == "darwin" else 1024)
-        / 1e9,
+        "memory_gb": peak_memory() / 1e9,
         "gpu_memory_gb": torch.cuda.max_memory_reserved(device) / 1e9 if device.type == "cuda" else None,
     }
 

@@ -101,6 +101,10 @@ class Job(ABC):
     def needs(self) -> Needs:
         return self.at.needs or self.stage.needs
 
+    def memory_mb(self) -> int:
+        """Asked once its inputs exist, so a stage may go by them."""
+        return self.needs.memory_mb
+
     @classmethod
     def declared(cls) -> dict[str, Output]:
         """The outputs by name, inherited ones first."""

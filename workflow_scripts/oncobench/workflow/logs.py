@@ -2,19 +2,40 @@
 
 import csv
 import logging
+import re
+import resource
+import sys
 from collections import Counter
+from enum import Enum
 from pathlib import Path
 
 from oncobench.errors import some
 from oncobench.workflow.job import Job
 
 FAILED, FINISHED = "The job failed: ", "The job finished"
+STOPPED, UNEXPECTED = "The job was told to stop, as a scheduler does at the time limit.", "This was not expected."
 FILES_NAMED = 12
 
 
 def log_of(job: Job) -> Path:
     """Where a job's log lies."""
     return job.at.results / "logs" / (f"{job.rule}/{job.at.name}.log" if job.at.name else f"{job.rule}.log")
+
+
+class Cause(Enum):
+    """Why a job did not finish."""
+
+    INPUT, FAULT, TIME, MEMORY = range(4)
+
+
+def cause_of_failure(job: Job) -> Cause:
+    """A job that runs out of memory is usually killed before it can say so."""
+    text = log_of(job).read_text(errors="replace") if log_of(job).exists() else ""
+    if STOPPED in text:
+        return Cause.TIME
+    if FAILED not in text or re.search(r"(?<!OutOf)MemoryError|can't allocate memory", text):
+        return Cause.MEMORY
+    return Cause.FAULT if UNEXPECTED in text else Cause.INPUT
 
 
 def log_start(job: Job) -> None:
@@ -39,3 +60,8 @@ def _rows(table: Path) -> str:
         reasons = Counter("".join(row[place] for place in places) for row in rows)
     left_out = "".join(f"; left out: {count:,} ({reason})" for reason, count in reasons.items() if reason)
     return f", with {reasons.total():,} rows{left_out}"
+
+
+def peak_memory() -> int:
+    """Of this process, in bytes."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

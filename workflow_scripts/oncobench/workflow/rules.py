@@ -4,15 +4,19 @@ import json
 import os
 import re
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from oncobench.config.keys import Config
+from oncobench.config.torch_builds import PYPI, with_build
 from oncobench.storage.files import fingerprint, write_text
 from oncobench.workflow.content import output_hash
 from oncobench.workflow.job import Job
 from oncobench.workflow.keys import key_file, library_version, seems_fresh
+from oncobench.workflow.logs import Cause
 
 Wildcards = Any
 FORCED = "ONCOBENCH_FORCED"  # in the environment, which a cluster hands on to its jobs
@@ -41,12 +45,15 @@ def forced_names() -> list[str]:
 class Rule:
     """The jobs of one stage. The methods that take wildcards serve as the rule's directives."""
 
-    def __init__(self, jobs: Iterable[Job], workflow: Any) -> None:
-        self.jobs, self.workflow = {job.at.name: job for job in jobs}, workflow
+    def __init__(self, jobs: Iterable[Job], config: Config, workflow: Any) -> None:
+        self.jobs, self.config, self.workflow = {job.at.name: job for job in jobs}, config, workflow
         example = next(iter(self.jobs.values()))
         self.name, self.stage, self.outputs = example.rule, example.stage, example.declared()
         self.results = example.at.results.as_posix()
-        self.log = f"{self.results}/logs/{self.name}" + ("/{job}.log" if example.at.name else ".log")
+        name = self.name + "/{job}" * bool(example.at.name)
+        self.log = f"{self.results}/logs/{name}.log"
+        self.benchmark = f"{self.results}/benchmarks/{name}.tsv"
+        self.failures = Counter[tuple[str, Cause]]()
         self.constraint = "|".join(map(re.escape, self.jobs))
         self._inputs = cache(self._find_inputs)
 
@@ -78,7 +85,10 @@ class Rule:
         return str(self._environment(self.job(wildcards)))
 
     def _environment(self, job: Job) -> Path:
-        return Path(job.at.conda or Path(self.workflow.basedir, "envs", f"{self.stage.environment}.yaml")).absolute()
+        if job.at.conda:
+            return Path(job.at.conda).absolute()
+        pinned = Path(self.workflow.basedir, "envs", f"{self.stage.environment}.yaml").absolute()
+        return _with_torch_build(pinned, self.config.torch_build, job.at.results)
 
     def software(self, wildcards: Wildcards) -> str:
         """A stamp of the job's libraries, whether they are the launcher's or conda's."""
@@ -93,23 +103,29 @@ class Rule:
         """One of the job's `Needs`."""
         return lambda wildcards: int(getattr(self.job(wildcards).needs, name))
 
-    def memory(self, wildcards: Wildcards, attempt: int) -> int:
-        """Memory grows on each retry, up to a cap: a long training is also retried at each time limit."""
-        return self.job(wildcards).needs.memory_mb * min(attempt, MOST_GROWTH)
+    def memory(self, wildcards: Wildcards) -> int:
+        """In MB. It doubles each time that the job was killed without warning, up to a cap."""
+        job = self.job(wildcards)
+        return job.memory_mb() * min(1 << self.failures[job.at.name, Cause.MEMORY], MOST_GROWTH)
+
+    def minutes(self, wildcards: Wildcards) -> int:
+        """They double each time that the job met its time limit."""
+        job = self.job(wildcards)
+        return min(job.needs.minutes << self.failures[job.at.name, Cause.TIME], self.config.max_job_minutes)
 
 
-def rules_of(jobs: Iterable[Job], workflow: Any) -> list[Rule]:
+@cache
+def _with_torch_build(pinned: Path, build: str, results: Path) -> Path:
+    text = pinned.read_text(encoding="utf-8")
+    if build == PYPI or (changed := with_build(text, build)) == text:
+        return pinned
+    write_text(changed, file := results.absolute() / "stores" / "envs" / f"{pinned.stem}-{build}.yaml")
+    return file
+
+
+def rules_of(jobs: Iterable[Job], config: Config, workflow: Any) -> list[Rule]:
     """A rule for each stage among the jobs."""
     by_rule: dict[str, list[Job]] = {}
     for job in jobs:
         by_rule.setdefault(job.rule, []).append(job)
-    return [Rule(own, workflow) for own in by_rule.values()]
-
-
-def stop_submission_timers(workflow: Any) -> None:
-    """Snakemake's limiter of submissions leaves a repeating timer behind for each finished job, and has no switch.
-
-    A local run has no submissions to limit. `make bench ROWS=scheduler` measures what the timers cost.
-    """
-    if workflow.local_exec:
-        workflow.scheduler.job_rate_limiter = None
+    return [Rule(own, config, workflow) for own in by_rule.values()]

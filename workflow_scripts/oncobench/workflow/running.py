@@ -4,53 +4,71 @@ import atexit
 import gc
 import logging
 import os
+import signal
 import sys
 import time
 import traceback
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError
 from oncobench.workflow.job import Job
 from oncobench.workflow.keys import Trace
-from oncobench.workflow.logs import FAILED, FINISHED, log_start, log_work
+from oncobench.workflow.logs import FAILED, FINISHED, STOPPED, UNEXPECTED, log_of, log_start, log_work, peak_memory
 from oncobench.workflow.rules import forced_names, is_forced
+from oncobench.workflow.workers import ADDRESS, hand_over
 
 QUIET = "ONCOBENCH_QUIET"  # in the environment, while the terminal shows progress: jobs then print to their logs
 
 
 def run_rule(snakemake: Any) -> None:
-    """The body of every rule. A mistake in the input is one message, without a traceback."""
-    Path(snakemake.log[0]).write_text("")
-    logging.basicConfig(
-        filename=snakemake.log[0], level=logging.INFO, format="%(asctime)s %(message)s", encoding="utf-8"
-    )
-    logging.captureWarnings(True)
-    # Snakemake limits the BLAS and OpenMP pools; these libraries keep pools of their own.
-    for variable in ("OPENCV_FOR_THREADS_NUM", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"):
-        os.environ[variable] = str(snakemake.threads)
-    # Searching torch's many objects for garbage, on import and on the way out, would cost each job most of a second.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
-    if os.getenv(QUIET):
-        sys.stdout = sys.stderr = open(snakemake.log[0], "a", buffering=1, encoding="utf-8")  # noqa: SIM115
-    job, started = snakemake.params.job, time.monotonic()
+    """The body of every rule."""
+    work = partial(_run_logged, snakemake.params.job, snakemake.threads, snakemake.params.software)
+    sys.exit(hand_over(work) if os.getenv(ADDRESS) and snakemake.threads == 1 else work())  # type: ignore[arg-type]
+
+
+def _run_logged(job: Job, threads: int, software: str) -> int | str:
+    """Returns what the process exits with. A mistake in the input is one message, without a traceback."""
+    _set_up(log_of(job), threads)
+    started = time.monotonic()
     log_start(job)
     try:
-        trace = Trace(job, snakemake.threads, is_forced(job, forced_names()))
-        if trace.bring_up_to_date(snakemake.params.software):
+        trace = Trace(job, threads, is_forced(job, forced_names()))
+        if trace.bring_up_to_date(software):
             log_work(job, trace.files_read)
         else:
             logging.info("The key is the same as before, so there was nothing to do.")
     except InputError as error:
         logging.error("%s%s", FAILED, error)
-        sys.exit(1 if os.getenv(QUIET) else f"\nError: {error}\n")
+        return 1 if os.getenv(QUIET) else f"\nError: {error}\n"
     except Exception as error:
-        logging.exception("This was not expected.")
+        logging.exception(UNEXPECTED)
         logging.error("%s%s: %s", FAILED, type(error).__name__, error)
-        sys.exit(1 if os.getenv(QUIET) else traceback.format_exc())
-    logging.info("%s after %.1f seconds.", FINISHED, time.monotonic() - started)
+        return 1 if os.getenv(QUIET) else traceback.format_exc()
+    seconds, memory = time.monotonic() - started, peak_memory() / 1e9
+    logging.info("%s after %.1f seconds, and used at most %.1f GB of memory.", FINISHED, seconds, memory)
+    return 0
+
+
+def _set_up(log: Path, threads: int) -> None:
+    def stop(*_: object) -> None:
+        logging.error(STOPPED)
+        os._exit(1)
+
+    log.write_text("")
+    logging.basicConfig(filename=log, level=logging.INFO, format="%(asctime)s %(message)s", encoding="utf-8")
+    logging.captureWarnings(True)
+    signal.signal(signal.SIGTERM, stop)
+    # Snakemake limits the BLAS and OpenMP pools; these libraries keep pools of their own.
+    for variable in ("OPENCV_FOR_THREADS_NUM", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"):
+        os.environ[variable] = str(threads)
+    # Searching torch's many objects for garbage, on import and on the way out, would cost each job most of a second.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    if os.getenv(QUIET):
+        sys.stdout = sys.stderr = open(log, "a", buffering=1, encoding="utf-8")  # noqa: SIM115
 
 
 def run_here(wanted: Iterable[Path], jobs: Iterable[Job], threads: int = 1) -> list[Job]:

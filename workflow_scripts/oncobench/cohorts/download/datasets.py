@@ -107,7 +107,7 @@ def _verify_release(file: Path) -> None:
 
 def fetch_mmist_release(root: Path, remote: Remote) -> None:
     """Unpack the tables and vectors from the authors' repository."""
-    announce("MMIST-ccRCC tables and vectors: 14 MB, from a repository under GPL-3.0. Cite Mota et al. 2024.")
+    announce("MMIST-ccRCC tables and vectors: 143 MB, from a repository under GPL-3.0. Cite Mota et al. 2024.")
     if (root / mmist_ccrcc.CLINICAL).exists():
         return
     require_space(root, 1e9, "the download")

@@ -11,7 +11,7 @@ import idc_index_data
 import pandas as pd
 from tqdm import tqdm
 
-from oncobench.cohorts.download.transfer import Remote, verify_object
+from oncobench.cohorts.download.transfer import CONNECTIONS, Remote, verify_object
 from oncobench.errors import InputError
 from oncobench.storage.files import require_space
 
@@ -26,7 +26,6 @@ COLUMNS = [
     "crdc_series_uuid",
     "series_size_MB",
 ]
-CONNECTIONS = 8
 COMPLETE = ".complete"
 
 
@@ -53,22 +52,24 @@ def fetch_series(series: pd.DataFrame, root: Path, remote: Remote) -> None:
         f"{' and '.join(sorted(set(series.license_short_name)))}. {len(waiting):,} are still to fetch into {root}."
     )
     require_space(root, 1e6 * waiting.series_size_MB.sum(), "the download")
-    with ThreadPoolExecutor(CONNECTIONS) as pool:
-        for _ in tqdm(
-            pool.map(partial(_fetch_one, remote), waiting.itertuples()), total=len(waiting), unit="series", disable=None
-        ):
+    # Some collections have one file per series and others hundreds, so the series share one pool for their files.
+    with ThreadPoolExecutor(CONNECTIONS) as files, ThreadPoolExecutor(CONNECTIONS) as listings:
+        fetched = listings.map(partial(_fetch_one, remote, files), waiting.itertuples())
+        for _ in tqdm(fetched, total=len(waiting), unit="series", disable=None):
             pass
 
 
-def _fetch_one(remote: Remote, series: Any) -> None:
+def _fetch_one(remote: Remote, pool: ThreadPoolExecutor, series: Any) -> None:
     bucket = f"https://s3.amazonaws.com/{series.aws_bucket}"
     objects = list(remote.list_bucket(bucket, f"{series.crdc_series_uuid}/"))
     if not objects:
         raise InputError(
             f"{bucket} does not hold the series {series.SeriesInstanceUID}. Upgrade the package idc-index-data."
         )
-    for key, size, tag in objects:
-        remote.fetch(
-            f"{bucket}/{key}", series.folder / PurePosixPath(key).name, partial(verify_object, size=size, tag=tag)
-        )
+
+    def fetch(key: str, size: int, tag: str) -> None:
+        target = series.folder / PurePosixPath(key).name
+        remote.fetch(f"{bucket}/{key}", target, partial(verify_object, size=size, tag=tag))
+
+    list(pool.map(fetch, *zip(*objects, strict=True)))
     (series.folder / COMPLETE).touch()

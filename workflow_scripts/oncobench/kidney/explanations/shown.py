@@ -18,10 +18,8 @@ def contribution_table(models: dict[str, list[ExplainedFiles]]) -> Table:
     sizes = {}
     for model, seeds in models.items():
         parts = read_csvs(files.contributions for files in seeds).query("term != 'baseline'")
-        spread = (
-            (parts.contribution - parts.groupby("term").contribution.transform("mean")).abs().groupby(parts.term).mean()
-        )
-        sizes[model] = spread.astype(float)
+        values = parts.contribution.astype(float)
+        sizes[model] = (values - values.groupby(parts.term).transform("mean")).abs().groupby(parts.term).mean()
     table = pd.DataFrame(sizes).dropna(axis=1, how="all")
     table = table.loc[(table / table.sum()).mean(axis=1).nlargest(MOST_TERMS).index]
     cells = (

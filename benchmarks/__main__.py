@@ -23,6 +23,10 @@ ROWS = [
     "scheduler",
     "bootstrap",
     "survival",
+    "demo",
+    "stacked",
+    "predict_patient",
+    "download",
     "gpu",
 ]
 
@@ -46,8 +50,8 @@ def compare(name: str) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         title = isolated(name, "prepare", folder)[0]
-        if title is None:
-            print(f"| {name} | skipped: needs a GPU | | | | |")
+        if not title:
+            print(f"| {name} | skipped: needs {import_module(f'benchmarks.{name}').NEEDS} | | | | |")
             return True
         ((slow, expected), slow_memory), ((fast, found), fast_memory) = (
             isolated(name, side, folder) for side in ("baseline", "product")

@@ -35,5 +35,9 @@ CHECKS = {
     "scheduler": within(0, "finished jobs"),
     "bootstrap": within(1e-9, "all resamples"),
     "survival": within(1e-5, "five resamples"),
+    "demo": within(0.05, "mean AUC"),
+    "stacked": within(0.05, "mean AUC"),
+    "predict_patient": within(1e-6, "probabilities"),
+    "download": within(0, "intact files"),
     "gpu": within(0.02, "probabilities"),
 }

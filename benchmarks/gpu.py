@@ -4,6 +4,8 @@ import torch
 
 from benchmarks import networks
 
+NEEDS = "a GPU"
+
 
 def prepare(folder):
     if not torch.cuda.is_available():

@@ -191,7 +191,7 @@ def test_a_run_needs_no_home_folder(tmp_path):
 
 def test_a_target_may_follow_a_config_file_or_a_setting(tmp_path):
     (tmp_path / "mine.yaml").write_text("run: demo-kidney")
-    for options in (["--configfile", "mine.yaml"], ["--config", "run=demo-kidney", "seeds=8"]):
+    for options in (["--cores", 1, "--configfile", "mine.yaml"], ["--config", "run=demo-kidney", "seeds=8"]):
         planned = oncobench(tmp_path, "run", "--dry-run", *options, "train")
         assert "train_kidney" in planned and "predict_kidney" not in planned and "train_mammography" not in planned
     message = oncobench(tmp_path, "run", "--configfile", "lost.yaml", "train", ok=False)

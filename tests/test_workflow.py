@@ -304,7 +304,7 @@ RERUNS = {
     "another seed": (
         "config.yaml",
         reconfigured(CONFIG | {"seeds": [8, 9]}),
-        dict.fromkeys([*ONE_MODEL, "train_kidney", "predict_kidney", "score_test_epochs"], 2)
+        dict.fromkeys([*ONE_MODEL, "train_kidney", "predict_kidney", "explain_patients", "score_test_epochs"], 2)
         | {"gather_tables": 3, "write_report": 1, "report": 1, "select_scans": 1},
     ),
 }

@@ -12,8 +12,8 @@ slurm-status-command: squeue  # works without accounting
 # It turns to sacct only if MinJobAge is below three times this value, so a smaller one could miss jobs.
 slurm-init-seconds-before-status-checks: 60
 
-# Compute nodes may lack the home folder, where Snakemake keeps a cache.
-precommand: test -w "$HOME/.cache" || export XDG_CACHE_HOME="$PWD/.snakemake/cache"
+# Compute nodes may lack the home folder, where Snakemake keeps a cache. $HOME would be the login node's.
+precommand: test -w ~/.cache || export XDG_CACHE_HOME="$PWD/.snakemake/cache"
 
 # Your site's names go here, or under set-resources for the GPU rules alone:
 # default-resources:

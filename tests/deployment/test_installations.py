@@ -4,12 +4,10 @@ import os
 import shutil
 import sys
 from importlib.metadata import version
-from pathlib import Path
 
 import pytest
 
-from oncobench.storage.tables import read_csv
-from tests.commands import BIN, ROOT, call, snakemake, write_config
+from tests.commands import BIN, ROOT, call, write_config
 
 pytestmark = pytest.mark.deployment
 SMALL_DEMO = {
@@ -56,43 +54,7 @@ class TestConda:
         shutil.rmtree(tmp_path / ".snakemake/conda")
 
 
-class TestSlurmAndPackage:
-    def test_a_gpu_rule_runs_through_slurm(self, tmp_path):
-        if not shutil.which("slurmctld"):
-            pytest.skip("needs slurm-wlm and munge")
-        write_config(tmp_path, **SMALL_DEMO, run="demo-mammography")
-        model = "results/demo-mammography/protopnet/seed8"
-        snakemake(tmp_path, "results/demo-mammography/blinded.csv")
-        cluster, script = tmp_path / "cluster", Path(__file__).with_name("slurm.sh")
-        call(script, "start", cluster, cwd=tmp_path)
-        try:
-            environment = os.environ | {
-                "PATH": f"{cluster / 'bin'}{os.pathsep}{os.environ['PATH']}",
-                "SLURM_CONF": str(cluster / "slurm.conf"),
-            }
-            call(
-                BIN / "oncobench",
-                "run",
-                f"{model}/predictions.csv",
-                "--profile",
-                "slurm",
-                "--retries",
-                0,
-                cwd=tmp_path,
-                env=environment,
-            )
-            jobs = call("scontrol", "show", "jobs", "--oneliner", cwd=tmp_path, env=environment).splitlines()
-        finally:
-            call(script, "stop", cluster, cwd=tmp_path)
-        assert len(jobs) == 2
-        assert all(
-            "JobState=COMPLETED" in job
-            and "gpu:1" in job.replace("gpu=1", "gpu:1")
-            and "TimeLimit=UNLIMITED" not in job
-            for job in jobs
-        )
-        assert len(read_csv(tmp_path / model / "predictions.csv"))
-
+class TestPackage:
     def test_a_wheel_and_a_git_url_install_the_same_working_package(self, tmp_path):
         call(BIN / "uv", "build", "--wheel", "--out-dir", tmp_path, ROOT, cwd=tmp_path)
         pinned = call(BIN / "uv", "export", "--quiet", "--frozen", "--no-emit-project", "--no-hashes", cwd=ROOT)

@@ -36,3 +36,9 @@ def some(items: Iterable[object], limit: int = 5) -> str:
     names = [str(item) for item in items]
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def listed(items: Iterable[object]) -> str:
+    """All the items, as a sentence lists them."""
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last

@@ -14,18 +14,19 @@ SHOWN = {"c_index": "Harrell's C", "auc": "AUC", "bacc": "Balanced accuracy", "b
 
 
 class Ending:
-    """`targets` are the ones that were asked for. Planning has no pandas, so tables are read as plain CSV."""
+    """Planning has no pandas, so tables are read as plain CSV."""
 
-    def __init__(self, plan: Plan, targets: list[str]) -> None:
-        self.plan, self.targets, self.started = plan, targets or ["report"], time.time()
+    def __init__(self, plan: Plan, workflow: Any) -> None:
+        self.plan, self.workflow, self.started = plan, workflow, time.time()
         self.results = Path(plan.config.results).expanduser()
 
     def success(self) -> str:
         """Scores are shown only by a run that has brought them up to date."""
-        lines = []
-        for name in self.plan.config.run if {"metrics", "report"} & set(self.targets) else ():
+        asked, lines = self.workflow.dag_settings, []
+        targets = set() if asked.until or asked.omit_from else set(map(str, asked.targets)) or {"report"}
+        for name in self.plan.config.run if {"metrics", "report"} & targets else ():
             lines += ["", *self._scores(name)]
-        place = self.results / "report.html" if "report" in self.targets else self.results
+        place = self.results / "report.html" if "report" in targets else self.results
         return "\n".join([*lines, "", f"The {'report is' if place.suffix else 'results are in'} {place.absolute()}"])
 
     def _scores(self, name: str) -> list[str]:
@@ -57,7 +58,7 @@ class Ending:
 
 def follow(plan: Plan, workflow: Any) -> Ending:
     """Hand a display to oncobench's logger, if that is in use and jobs are to run."""
-    ending = Ending(plan, list(map(str, workflow.dag_settings.targets)) if workflow.dag_settings else [])
+    ending = Ending(plan, workflow)
     for handler in workflow.logger_manager.get_log_handlers():
         if hasattr(handler, "display") and not handler.common_settings.dryrun:
             from oncobench.commands.progress import Display  # Snakemake alone does not bring rich

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 from typing import Any
 
 from rich.console import Console, Group
@@ -18,8 +17,10 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
+from oncobench.cohorts.jobs import AuditCohort
 from oncobench.commands.ending import Ending
-from oncobench.workflow.job import STEPS
+from oncobench.workflow.job import STEPS, Job
+from oncobench.workflow.logs import log_of
 from oncobench.workflow.scheduling import steps_of
 
 SECONDS_BETWEEN_LINES = 60
@@ -30,17 +31,15 @@ EPOCH = re.compile(r"^[\d-]+ [\d:,]+ .*?((?:fold \d+ )?(?:\(.*\) )?epoch \d+ of 
 class Running:
     """A job that has started."""
 
-    rule: str
-    name: str
-    log: Path
-    outputs: list[str]
+    job: Job
     since: float
 
     @property
     def last_epoch(self) -> str:
         """As its log has it, or nothing if it does not train."""
-        epochs = EPOCH.findall(self.log.read_text(errors="replace")) if self.log.exists() else []
-        return f"{self.name}: {epochs[-1]}" if epochs else ""
+        log = log_of(self.job)
+        epochs = EPOCH.findall(log.read_text(errors="replace")) if log.exists() else []
+        return f"{self.job.at.name}: {epochs[-1]}" if epochs else ""
 
 
 class Display:
@@ -49,6 +48,7 @@ class Display:
     def __init__(self, ending: Ending) -> None:
         self.ending, self.steps, self.console = ending, steps_of(ending.plan.jobs), Console(stderr=True, soft_wrap=True)
         self.planned, self.done, self.seconds = Counter[str](), Counter[str](), Counter[str]()
+        self.jobs = {(job.rule, job.at.name): job for job in ending.plan.jobs}
         self.running: dict[int, Running] = {}
         self.errors: list[str] = []
         self.most_at_once, self.started, self.closed = 1, time.monotonic(), threading.Event()
@@ -60,8 +60,8 @@ class Display:
         if event == "run_info":
             self._start(record.stats)
         elif event == "job_info" and record.rule_name in self.steps:
-            name, outputs = record.wildcards.get("job", ""), list(record.output)
-            self.running[record.jobid] = Running(record.rule_name, name, Path(record.log[0]), outputs, time.monotonic())
+            job = self.jobs[record.rule_name, record.wildcards.get("job", "")]
+            self.running[record.jobid] = Running(job, time.monotonic())
             self.most_at_once = max(self.most_at_once, len(self.running))
         elif event == "job_finished" and record.job_id in self.running:
             self._finish(self.running.pop(record.job_id))
@@ -96,16 +96,17 @@ class Display:
         else:
             threading.Thread(target=self._report_now_and_then, daemon=True).start()
 
-    def _finish(self, job: Running) -> None:
+    def _finish(self, finished: Running) -> None:
+        job = finished.job
         self.done[job.rule] += 1
-        self.seconds[job.rule] += round(1000 * (time.monotonic() - job.since))
-        for audit in (path for path in job.outputs if Path(path).name == "audit.csv"):
-            with open(audit, encoding="utf-8", newline="") as stream:
+        self.seconds[job.rule] += round(1000 * (time.monotonic() - finished.since))
+        if isinstance(job, AuditCohort):
+            with job.audit.open(encoding="utf-8", newline="") as stream:
                 for finding in (row for row in csv.DictReader(stream) if row["severity"] == "warning"):
-                    self._say(f"Warning for {job.name}: {finding['summary']}", "yellow")
+                    self._say(f"Warning for {job.at.name}: {finding['summary']}", "yellow")
         if not self.console.is_terminal:
-            if job.last_epoch and self.steps[job.rule] == "train":
-                self._say(job.last_epoch)
+            if finished.last_epoch and job.stage.step == "train":
+                self._say(finished.last_epoch)
             done, planned = self._of_step(self.steps[job.rule])
             if done == planned:
                 self._say(f"Finished {self.steps[job.rule]} after {_clock(time.monotonic() - self.started)}.")

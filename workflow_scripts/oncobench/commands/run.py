@@ -26,7 +26,7 @@ def run(arguments: list[str]) -> None:
     elif not any(argument.startswith(("--cores", "-c", "--jobs", "-j", "--profile")) for argument in arguments):
         arguments = ["--cores", "all", *arguments]
     if not any(argument.startswith(("--logger", "--verbose")) for argument in arguments):
-        arguments = ["--logger", "oncobench", *arguments]
+        arguments = ["--logger=oncobench", *arguments]
     os.execv(
         sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile"), *arguments]
     )

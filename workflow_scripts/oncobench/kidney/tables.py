@@ -9,6 +9,7 @@ import pandas as pd
 from oncobench.cohorts.findings import STOP, WARNING, Finding, about, remark
 from oncobench.cohorts.manifest import joined
 from oncobench.cohorts.study import Cell, Table
+from oncobench.errors import listed
 from oncobench.kidney.columns import RAREST_LEVEL
 from oncobench.storage.tables import predictors_of, read_csvs
 
@@ -52,7 +53,7 @@ def normal_slides(inspected: pd.DataFrame) -> Iterator[Finding]:
     normal = slides[slides.tissue == "normal"]
     chosen = slides[(slides.chosen == 1) & slides.modality.isin(normal.modality)]
     among = f" They are {normal.chosen.sum():,.0f} of the {len(chosen):,} chosen ones." if normal.chosen.any() else ""
-    text = f"Slides of normal tissue: {{}}.{among} They are used unless `normal_tissue` is false."
+    text = f"Listed slides of normal tissue: {{}}.{among} They are used unless `normal_tissue` is false."
     yield from about("normal_tissue", WARNING, normal.scan_id, text)
 
 
@@ -84,11 +85,11 @@ def scan_methods(tables: list[Path], encoders: dict[str, str], pooling: dict[str
     scans = read_csvs(tables).query("reason == ''")
     for kind, modalities in scans.groupby("kind").modality.unique().items():
         how = f"were encoded by {encoders[kind]}" if kind in encoders else "came as features"
-        yield f"The scans of {' and '.join(modalities)} {how}."
+        yield f"The scans of {listed(modalities)} {how}."
     several = scans.duplicated(["sample_id", "modality"]).any()
     for way, sentence in POOLING.items():
         if (models := [model for model in pooling if pooling[model] == way]) and (several or way == "attention"):
-            yield f"For {', '.join(models)}, {sentence}."
+            yield f"For {listed(models)}, {sentence}."
 
 
 def reconstruction_table(seeds: list[Path]) -> Table:

@@ -11,6 +11,7 @@ from oncobench.cohorts.jobs import IndexDataset, Store
 from oncobench.cohorts.plan import CohortPlan, Explained, PlannedRun
 from oncobench.cohorts.study import Illustration, NewInputs, Presentation, Study
 from oncobench.config.keys import ModelSpec
+from oncobench.errors import listed
 from oncobench.features.jobs import FetchWeights, Weights
 from oncobench.mammography import jobs
 from oncobench.mammography.settings import BURNT_IN, TINY, Framing, MammographyCohort, learns_from_crops, weights_of
@@ -195,7 +196,7 @@ def _methods(cohort: MammographyCohort) -> Iterator[str]:
         treated[fitted, framing.size, backbone].append(f"{name} (from {start})")
     for (fitted, (height, width), backbone), names in treated.items():
         yield (
-            f"For {', '.join(names)}, each breast was cropped and {fitted} {height} × {width} pixels, "
+            f"For {listed(names)}, each breast was cropped and {fitted} {height} × {width} pixels, "
             f"and the backbone {backbone}."
         )
 

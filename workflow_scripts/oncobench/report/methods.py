@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from oncobench.errors import listed
 from oncobench.report.results import CohortResults
 from oncobench.storage.tables import read_csvs
 
@@ -27,7 +28,7 @@ def methods(cohort: CohortResults) -> str:
     sentences += [*cohort.words.methods(), *_how_chosen(cohort)]
     if cohort.predictions:
         several = max(map(len, cohort.predictions.values())) > 1
-        seeds = f"Scores are means over the seeds {', '.join(map(str, design.seeds))}. " * several
+        seeds = f"Scores are means over the seeds {listed(design.seeds)}. " * several
         sentences.append(
             f"{seeds}Intervals are 95% percentile intervals from {design.resamples:,} resamples of patients."
         )
@@ -40,7 +41,7 @@ def methods(cohort: CohortResults) -> str:
 def _how_split(cohort: CohortResults) -> str:
     design, sides = cohort.design, set(cohort.splits.split)
     if design.external:
-        return f"Every patient was a test patient, for models trained on {' and '.join(cohort.lenders)}."
+        return f"Every patient was a test patient, for models trained on {listed(cohort.lenders)}."
     if by := design.split_by:
         if by.test_from is not None:
             return f"Patients were tested if their {by.column} was {by.test_from} or later, and trained on otherwise."
@@ -69,6 +70,6 @@ def _how_chosen(cohort: CohortResults) -> Iterator[str]:
                 else "the last epoch was kept"
             ].append(name)
         if tuned := seeds[0].get("tuned"):
-            ways[f"{' and '.join(tuned[0])} had the best {lead} on each fold's validation patients"].append(name)
+            ways[f"{listed(tuned[0])} had the best {lead} on each fold's validation patients"].append(name)
     for way, names in ways.items():
-        yield f"For {', '.join(names)}, {way}."
+        yield f"For {listed(names)}, {way}."

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from oncobench.errors import some
+from oncobench.errors import listed
 from oncobench.report.results import LEVEL, CohortResults
 from oncobench.storage.files import Json
 
@@ -71,9 +71,9 @@ def _lead(cohort: CohortResults, best: Any) -> Iterator[str]:
     pairs = pairs[(pairs.model == best.model) | (pairs.other == best.model)]
     others, clear = pairs.other.where(pairs.model == best.model, pairs.model), pairs.p_holm < LEVEL
     if clear.any():
-        yield f"In paired comparisons, it is better than {some(others[clear], len(others))}."
+        yield f"In paired comparisons, it is better than {listed(others[clear])}."
     if not clear.all():
-        yield f"It cannot be told apart from {some(others[~clear], len(others))}."
+        yield f"It cannot be told apart from {listed(others[~clear])}."
 
 
 def _count(cohort: CohortResults, rows: pd.DataFrame) -> str:

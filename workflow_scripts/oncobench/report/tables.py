@@ -10,9 +10,7 @@ from oncobench.report.cells import estimate
 from oncobench.report.results import LEVEL, CohortResults
 from oncobench.tasks.base import net_benefit
 
-HOW_TO_READ = (
-    "Each cell has the mean over seeds, ± their standard deviation, and a 95% interval from resampling patients."
-)
+HOW_TO_READ = "A cell has the mean over seeds, ± the standard deviation of several, and a 95% interval over patients."
 SUBSETS = {
     "lesions": ("Malignant against benign lesions", "Normal images are left out, so finding a lesion is not enough."),
     "per breast": ("Per breast", "A breast scores the mean of its views, unless the model judges them together."),

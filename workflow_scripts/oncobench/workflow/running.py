@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import time
-import traceback
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -26,11 +25,11 @@ QUIET = "ONCOBENCH_QUIET"  # in the environment, while the terminal shows progre
 def run_rule(snakemake: Any) -> None:
     """The body of every rule."""
     work = partial(_run_logged, snakemake.params.job, snakemake.threads, snakemake.params.software)
-    sys.exit(hand_over(work) if os.getenv(ADDRESS) and snakemake.threads == 1 else work())  # type: ignore[arg-type]
+    sys.exit(hand_over(work) if os.getenv(ADDRESS) and snakemake.threads == 1 else work())
 
 
-def _run_logged(job: Job, threads: int, software: str) -> int | str:
-    """Returns what the process exits with. A mistake in the input is one message, without a traceback."""
+def _run_logged(job: Job, threads: int, software: str) -> int:
+    """Returns the exit status. A failure goes to the log, from which the run's ending quotes it."""
     _set_up(log_of(job), threads)
     started = time.monotonic()
     log_start(job)
@@ -42,11 +41,11 @@ def _run_logged(job: Job, threads: int, software: str) -> int | str:
             logging.info("The key is the same as before, so there was nothing to do.")
     except InputError as error:
         logging.error("%s%s", FAILED, error)
-        return 1 if os.getenv(QUIET) else f"\nError: {error}\n"
+        return 1
     except Exception as error:
         logging.exception(UNEXPECTED)
         logging.error("%s%s: %s", FAILED, type(error).__name__, error)
-        return 1 if os.getenv(QUIET) else traceback.format_exc()
+        return 1
     seconds, memory = time.monotonic() - started, peak_memory() / 1e9
     logging.info("%s after %.1f seconds, and used at most %.1f GB of memory.", FINISHED, seconds, memory)
     return 0

@@ -37,14 +37,14 @@ def start_workers() -> "subprocess.Popen[bytes]":
         )
 
 
-def hand_over(work: Callable[[], object]) -> object:
+def hand_over(work: Callable[[], int]) -> int:
     """What `work` returns in a copy, or 1 if that copy was killed."""
     with socket.socket(socket.AF_UNIX) as link:
         link.connect("\0" + os.environ[ADDRESS])
         with Connection(link.detach()) as connection:
             connection.send((work, dict(os.environ)))
             try:
-                return connection.recv()
+                return int(connection.recv())
             except (EOFError, ConnectionError):
                 return 1
 

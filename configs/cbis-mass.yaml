@@ -11,6 +11,7 @@ cohorts:
   mini-mias-external:
     source: mammography-table
     path: mini-mias/cohort.csv
+    accept: [patient_id]  # both cohorts number their patients from 1
     models:
       - {name: cropnet, trained_on: cbis-mass}
       - {name: lexiconnet, trained_on: cbis-mass}

@@ -98,6 +98,17 @@ def test_a_lender_may_not_know_a_copy_or_another_spelling(few_phantoms, tmp_path
             )
 
 
+def test_ids_that_match_by_chance_can_be_accepted_but_shared_pixels_cannot(few_phantoms, tmp_path):
+    def check(*pair):
+        files = [own.manifest for own in pair], [own.store.inspected for own in pair]
+        require_disjoint(*files, tmp_path / "ok.json", ["patient_id"])
+
+    first = few_phantoms.edited(tmp_path / "first", lambda table: table[:2])
+    check(first, few_phantoms.edited(tmp_path / "other", lambda table: table[2:4].assign(patient_id="phantom-00000")))
+    with pytest.raises(InputError, match="share images"):
+        check(first, few_phantoms)
+
+
 @pytest.mark.parametrize("name", ["mini-mias", "cbis-mass"])
 def test_no_two_real_films_are_taken_for_copies(real_data, tmp_path, name):
     cohort = MammographyCohort(tmp_path, real_data / name / "cohort.csv", image_size=[64, 32])

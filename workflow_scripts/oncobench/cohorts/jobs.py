@@ -244,4 +244,4 @@ class CheckOverlap(Job):
         from oncobench.cohorts.overlap import require_alike, require_disjoint
 
         require_alike(self)
-        require_disjoint(self.blinded, self.inspected, self.checked)
+        require_disjoint(self.blinded, self.inspected, self.checked, self.accept)

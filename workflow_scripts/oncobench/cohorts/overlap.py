@@ -1,5 +1,6 @@
 """Before one cohort's model is scored on another: the two must share nobody, and mean the same things."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -16,23 +17,23 @@ from oncobench.tasks.base import task_for
 ANOTHER_UNIT = 4  # times as large, at the median
 
 
-def require_disjoint(blinded: list[Path], inspected: list[Path], checked: Path) -> None:
-    """Each list holds the scored cohort's file, then the training cohort's."""
+def require_disjoint(blinded: list[Path], inspected: list[Path], checked: Path, accept: Sequence[str] = ()) -> None:
+    """Unrelated cohorts may both number their patients from 1, so the user can waive the IDs, but never the pixels."""
     names = [path.parent.name for path in blinded]
     patients = [read_csv(path)[["sample_id", "patient_id"]].drop_duplicates() for path in blinded]
     files = [own.merge(read_csv(path)) for own, path in zip(patients, inspected, strict=True)]
     ids, shown = pd.concat(patients, keys=[True, False]), pictures(pd.concat(files, keys=[True, False]))
-    for what, table, same in (
-        ("patient IDs", ids, plain_spelling(ids.patient_id)),
-        ("images or scans", shown, shown.picture),
-    ):
+    checks = [("images or scans", shown, shown.picture, "")]
+    if "patient_id" not in map(column_key, accept):
+        by_chance = f" If the IDs match only by chance, give {names[0]} `accept: [patient_id]`."
+        checks.insert(0, ("patient IDs", ids, plain_spelling(ids.patient_id), by_chance))
+    for what, table, same, advice in checks:
         ours = table.index.get_level_values(0).to_numpy(bool)
         shared = table.patient_id[ours & same.isin(same[~ours])].unique()
         if len(shared):
             raise InputError(
                 f"The cohorts {names[0]} and {names[1]} share {what} (patients {some(shared)}), "
-                "so a model trained on one cannot be tested on the other. "
-                "Remove those patients, or rename IDs that match only by chance."
+                f"so a model trained on one cannot be tested on the other. Remove those patients.{advice}"
             )
     write_json({"disjoint": names}, checked)
 

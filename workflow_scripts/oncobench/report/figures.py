@@ -1,4 +1,4 @@
-"""The report's figures: one chart each, so that they fit a column or a phone. Colours are Okabe and Ito's."""
+"""The report's figures: one chart each, so that they fit a column or a phone. Colours suit colour-blind readers."""
 
 import io
 import math
@@ -16,9 +16,9 @@ from oncobench.storage.tables import read_csv
 from oncobench.storage.user_table import column_key
 from oncobench.tasks.base import Panel
 
-COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000", "#882255"]
 STYLES = [{"color": colour, "linestyle": line} for line, colour in product(["-", "--", ":", "-."], COLOURS)]
-MARKERS = "osD^vPX"
+MARKERS = "osD^vPX*"
 CHANCE: dict[str, Any] = {"color": "#999999", "linewidth": 0.8, "linestyle": ":"}
 WIDTH = 4.0  # inches
 matplotlib.rcParams.update(

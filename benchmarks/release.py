@@ -48,7 +48,8 @@ def mean_auc(folder, side):
 
 def predict(folder, side, *arguments):
     """The seconds that it takes, and the probabilities."""
-    command = ["-c", "from oncobench.commands.main import main; main()", "predict", *arguments]
+    module = "oncobench.cli" if side == "baseline" else "oncobench.commands.main"
+    command = ["-c", f"from {module} import main; main()", "predict", *arguments]
     seconds = timed(lambda: python(folder, side, *command), repeats=3)[0]
     return seconds, pd.read_csv(folder / side / "predictions.csv").probability.to_numpy()
 

@@ -180,3 +180,14 @@ def test_a_radiologists_rating_and_subgroups_of_mammograms(few_phantoms, tmp_pat
     assert summary(tmp_path, "auc", "age: over 54.5").n.item() == 30
     with pytest.raises(InputError, match="must hold numbers"):
         cohort.make("predict", models=[{"name": "reader", "column": "view"}])
+
+
+def test_net_benefit_is_compared_only_on_the_same_patients(tmp_path):
+    table = followed(300)
+    table["rating"] = table["size"].where(table.index % 2 == 0)
+    run(tmp_path, table, "report", models=["cox", {"name": "rated", "column": "rating"}])
+    assert read_csv(tmp_path / "results/tables/home-net-benefit.csv").Model.tolist() == ["cox", "treat all"]
+    charts = {
+        name: (tmp_path / f"results/figures/home-{name}.svg").read_text() for name in ("calibration", "decision-curve")
+    }
+    assert ">rated<" in charts["calibration"] and ">rated<" not in charts["decision-curve"]

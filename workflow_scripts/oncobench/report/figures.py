@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from oncobench.errors import listed
 from oncobench.report.results import CohortResults
 from oncobench.storage.tables import read_csv
 from oncobench.storage.user_table import column_key
@@ -65,6 +66,10 @@ def _styles(cohort: CohortResults) -> dict[str, dict[str, Any]]:
 def curves(cohort: CohortResults) -> Iterator[Plot]:
     """The task's charts of all models."""
     for chart in cohort.task.curves(cohort.predictions, cohort.words.classes[1]) if cohort.predictions else ():
+        if chart.needs_everyone and cohort.partial:
+            lines = {model: line for model, line in chart.lines.items() if model not in cohort.partial}
+            caption = f"{chart.caption} It leaves out {listed(cohort.partial)}, which scored fewer {cohort.words.unit}."
+            chart = replace(chart, lines=lines, caption=caption)
         if chart.lines:
             yield _chart(cohort, chart.title.lower().replace(" ", "-"), chart, _styles(cohort))
 

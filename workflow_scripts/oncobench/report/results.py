@@ -60,6 +60,12 @@ class CohortResults:
         return {name: seeds for name, seeds in runs.items() if len(seeds[0])}
 
     @cached_property
+    def partial(self) -> list[str]:
+        """The models that scored fewer samples than another did."""
+        sizes = {name: len(seeds[0]) for name, seeds in self.predictions.items()}
+        return [name for name, size in sizes.items() if size < max(sizes.values())]
+
+    @cached_property
     def descriptions(self) -> dict[str, list[Json]]:
         """Of each seed of each model that was trained here."""
 

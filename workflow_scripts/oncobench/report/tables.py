@@ -83,7 +83,8 @@ def calibration(cohort: CohortResults) -> Iterator[Table]:
         whole = max((seeds[0] for seeds in cohort.predictions.values()), key=len)
         gains = (float(net_benefit(risk := cohort.task.risk(whole), 1 - risk, float(name[12:]))) for name in benefits)
         cells.loc["all treated"] = ["treat all", *(Cell(f"{gain:.3f}", {"": gain}) for gain in gains)]
-        yield Table("net-benefit", "Net benefit", f"{note} Treating none scores 0.", cells)
+        note += " Treating none scores 0." + " Models that scored fewer samples are left out." * bool(cohort.partial)
+        yield Table("net-benefit", "Net benefit", note, cells.drop(index=cohort.partial, errors="ignore"))
 
 
 def further_tables(cohort: CohortResults) -> Iterator[Table]:

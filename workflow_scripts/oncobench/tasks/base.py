@@ -75,6 +75,7 @@ class Panel:
     lines: dict[str, Line]
     chance: Line | None = None
     marker: str = ""
+    needs_everyone: bool = False  # a line from fewer samples would mislead
     steps: bool = False
     span: tuple[float, float] = (0, 1)
     height: tuple[float, float] = (0, 1)
@@ -100,9 +101,8 @@ def decision_panel(risk: float) -> Panel:
     default = THRESHOLDS, net_benefit(risk, 1 - risk, THRESHOLDS).clip(0)
     caption = "Higher is better. The dotted line is the better of treating everyone and treating nobody."
     span, height = (0, min(1, 0.2 + 2 * risk)), (-0.15 * risk, max(0.01, 1.05 * risk))
-    return Panel(
-        "Decision curve", "Risk at which one would treat", "Net benefit", caption, {}, default, span=span, height=height
-    )
+    words = "Decision curve", "Risk at which one would treat", "Net benefit", caption
+    return Panel(*words, {}, default, needs_everyone=True, span=span, height=height)
 
 
 class Task(ABC):

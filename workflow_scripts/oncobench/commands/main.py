@@ -8,6 +8,7 @@ from pathlib import Path
 from oncobench import __version__
 from oncobench.errors import InputError
 from oncobench.storage.home import ensure_cache_folder
+from oncobench.workflow.garbage import collect_garbage_seldom
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -46,6 +47,7 @@ def main() -> None:
     )
     command = str(options.pop("command"))
     ensure_cache_folder()
+    collect_garbage_seldom()
     try:
         getattr(import_module(f"oncobench.commands.{command}"), command)(**options)
     except (InputError, OSError) as error:

@@ -71,7 +71,7 @@ class Display:
             self._say(
                 record.getMessage() if hasattr(record, "ending") else f"All is up to date.\n{self.ending.success()}"
             )
-        elif record.levelno >= logging.ERROR:
+        elif record.levelno >= logging.ERROR and "At least one job did not" not in record.getMessage():
             self.running.pop(getattr(record, "jobid", -1), None)
             self.errors.append(as_text(record))
         elif record.levelno == logging.WARNING and not record.getMessage().startswith("Cannot restore"):

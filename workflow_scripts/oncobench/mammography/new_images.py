@@ -1,10 +1,14 @@
 """Mammograms that are in no cohort. They go through the same preprocessing, into a scratch store."""
 
+import os
 from collections import defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
+import numpy as np
 import pandas as pd
 
 from oncobench.cohorts.jobs import Store
@@ -28,6 +32,7 @@ from oncobench.workflow.job import Place
 from oncobench.workflow.running import run_here
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx")
+THREADS = min(8, os.cpu_count() or 1)  # each may hold a few hundred megabytes
 
 
 class Explaining(Trained):
@@ -63,9 +68,9 @@ class NewImages(NewSamples):
     def explanations(self, scores: pd.DataFrame) -> pd.DataFrame:
         if self.pictures.exists():
             set_aside(self.pictures)
-        return scores[[]].assign(
-            explanation=[self._draw(*row) for row in scores[["probability", "prediction"]].itertuples()]
-        )
+        with ThreadPoolExecutor(THREADS) as pool:
+            drawn = list(pool.map(self._draw, scores.index, scores.probability, scores.prediction))
+        return scores[[]].assign(explanation=drawn)
 
     def _draw(self, position: int, probability: float, prediction: int) -> str:
         """Of several folds, the one shown agrees with the verdict and is nearest to their mean."""
@@ -79,8 +84,10 @@ class NewImages(NewSamples):
         )
         if not evidence.scores.shape[1]:
             return ""
+        drawn = np.asarray(draw_case(Film(self._scorer.store.shareable(sample)), evidence, row))
         with atomic(picture) as scratch:
-            draw_case(Film(self._scorer.store.shareable(sample)), evidence, row).save(scratch)
+            # Pillow takes three times as long over a PNG.
+            scratch.write_bytes(cv2.imencode(".png", cv2.cvtColor(drawn, cv2.COLOR_RGB2BGR))[1].data)
         return str(picture)
 
 
@@ -95,7 +102,7 @@ def prepare_images(model: Path, given: NewInputs) -> NewImages:
     job = PreprocessImages(
         Place(given.scratch, "shard0"), samples, lesions, 0, 1, _framing(model, details, given), strays
     )
-    run_here(job.outputs, [job])
+    run_here(job.outputs, [job], THREADS)
     inspected = read_csv(job.inspected)
     write_csv(inspected, gathered := job.inspected.parents[1] / "inspected.csv")
     found = inspected.set_index("sample_id").loc[named.sample_id].reset_index()

@@ -1,6 +1,8 @@
 """One shard of the image store: cropped images, and lesions placed on them."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 import cv2
@@ -27,6 +29,7 @@ COLUMNS = [
 ]
 LESION_COLUMNS = ["sample_id", "label", *BOX, *ORIGINAL_BOX, "mask", "outline", "note", *LEXICON]
 MASK_ASPECT_TOLERANCE = 0.02
+IMAGES_AHEAD = 64
 
 
 def preprocess_shard(job: PreprocessImages, trace: Trace) -> None:
@@ -74,18 +77,24 @@ def _store_images(
     require_space(pixels.parent, len(paths) * size[0] * size[1], "this shard of the image store")
     known, records = {record["file_hash"]: row for row, record in enumerate(earlier)}, []
     strays = set(job.strays)
-    with atomic(pixels) as scratch, scratch.open("wb") as stream:
+
+    def image_of(path: str) -> tuple[np.ndarray, Json]:
+        content = trace.read(path)
+        if content in known:
+            return np.load(pixels, mmap_mode="r")[known[content]], earlier[known[content]]
+        image, record = _prepare_or_set_aside(path, job.framing, path in strays)
+        return image, record | {"file_hash": content}
+
+    with atomic(pixels) as scratch, scratch.open("wb") as stream, ThreadPoolExecutor(trace.threads) as pool:
         np.lib.format.write_array_header_1_0(
             stream, {"descr": "|u1", "fortran_order": False, "shape": (len(paths), *size)}
         )
-        for path in tqdm(paths, "preprocess", unit="image", disable=None, leave=False):
-            content = trace.read(path)
-            if content in known:
-                image, record = np.load(pixels, mmap_mode="r")[known[content]], earlier[known[content]]
-            else:
-                image, record = _prepare_or_set_aside(path, job.framing, path in strays)
+        # A batch at a time, so that a slow disk does not let the images pile up in memory.
+        starts = range(0, len(paths), IMAGES_AHEAD)
+        found = chain.from_iterable(pool.map(image_of, paths[start : start + IMAGES_AHEAD]) for start in starts)
+        for image, record in tqdm(found, "preprocess", len(paths), unit="image", disable=None, leave=False):
             stream.write(image.data)
-            records.append(record | {"file_hash": content})
+            records.append(record)
     return records
 
 

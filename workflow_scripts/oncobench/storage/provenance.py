@@ -8,8 +8,11 @@ from shutil import which
 
 from oncobench import __version__
 
-PACKAGES = {"numpy", "pandas", "scipy", "scikit-learn", "pydicom", "simpleitk", "torch", "timm", "snakemake", "pillow"}
-FAMILIES = ("opencv", "pylibjpeg", "pyjpegls", "openslide")
+PACKAGES = [
+    *("nibabel", "numpy", "opencv-python", "opencv-python-headless", "openslide-bin", "openslide-python", "pandas"),
+    *("pillow", "pydicom", "pyjpegls", "pylibjpeg", "pylibjpeg-libjpeg", "pylibjpeg-openjpeg", "scikit-learn", "scipy"),
+    *("simpleitk", "snakemake", "timm", "torch", "triton"),
+]
 
 
 def code_version() -> str:
@@ -25,7 +28,6 @@ def code_version() -> str:
 
 def package_versions() -> dict[str, str]:
     """Of Python, and of the packages that shape results."""
-    # Reversed, so that the copy which Python would import wins.
-    installed = {str(found.metadata["Name"]).lower(): found.version for found in reversed(list(distributions()))}
-    relevant = sorted(name for name in installed if name in PACKAGES or name.startswith(FAMILIES))
-    return {"python": platform.python_version()} | {name: installed[name] for name in relevant}
+    # The first copy that is found is the one which Python would import.
+    installed = {name: next(iter(distributions(name=name)), None) for name in PACKAGES}
+    return {"python": platform.python_version()} | {name: found.version for name, found in installed.items() if found}

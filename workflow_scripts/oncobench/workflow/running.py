@@ -1,7 +1,5 @@
 """Running jobs: one at a time for Snakemake, or several in this process."""
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from oncobench.errors import InputError
+from oncobench.workflow.garbage import collect_garbage_seldom
 from oncobench.workflow.job import Job
 from oncobench.workflow.keys import Trace
 from oncobench.workflow.logs import FAILED, FINISHED, STOPPED, UNEXPECTED, log_of, log_start, log_work, peak_memory
@@ -63,9 +62,7 @@ def _set_up(log: Path, threads: int) -> None:
     # Snakemake limits the BLAS and OpenMP pools; these libraries keep pools of their own.
     for variable in ("OPENCV_FOR_THREADS_NUM", "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS"):
         os.environ[variable] = str(threads)
-    # Searching torch's many objects for garbage, on import and on the way out, would cost each job most of a second.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    collect_garbage_seldom()
     if os.getenv(QUIET):
         sys.stdout = sys.stderr = open(log, "a", buffering=1, encoding="utf-8")  # noqa: SIM115
 

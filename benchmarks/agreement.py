@@ -38,6 +38,7 @@ CHECKS = {
     "demo": within(0.05, "mean AUC"),
     "stacked": within(0.05, "mean AUC"),
     "predict_patient": within(1e-6, "probabilities"),
+    "predict_films": within(0.02, "probabilities"),
+    "kidney_paper": within(0.05, "mean AUC"),
     "download": within(0, "intact files"),
-    "gpu": within(0.02, "probabilities"),
 }

@@ -1,6 +1,9 @@
 """A slide's tiles to one vector, with the truncated ResNet-50."""
 
+import itertools
 import os
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import openslide
@@ -9,6 +12,7 @@ import timm
 import torch
 from torchvision.transforms import v2
 
+from benchmarks import engines
 from benchmarks.common import timed
 from oncobench.features.backbone import IMAGENET
 from oncobench.features.weights import fetch_weights
@@ -16,7 +20,7 @@ from oncobench.kidney.extraction import ScanEncoder
 from oncobench.kidney.scans import Scan
 from oncobench.kidney.settings import Extraction
 
-SIDE, TILE, ENCODER = 3072, 256, "resnet50.tv_in1k"
+SIDE, TILE, BATCH, ENCODER = 3072, 256, 8, "resnet50.tv_in1k"
 
 
 def prepare(folder):
@@ -34,20 +38,28 @@ def prepare(folder):
     return f"{(SIDE // TILE) ** 2} slide tiles to features"
 
 
-def baseline(folder):
+def plain(engine, folder):
+    """The tiles are read ahead, by threads."""
     whole = timm.create_model(
         ENCODER, pretrained=True, pretrained_cfg_overlay={"file": str(folder / "weights.safetensors")}
     )
-    net = torch.nn.Sequential(*list(whole.children())[:7]).eval()
+    net = torch.nn.Sequential(*list(whole.children())[:7], whole.global_pool).eval()
+    run, slide = engine(net, torch.zeros(BATCH, 3, TILE, TILE)), openslide.OpenSlide(folder / "slide.tiff")
     transform = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True), v2.Normalize(*IMAGENET)])
 
-    @torch.no_grad()
+    def read(corners):
+        return torch.stack([transform(slide.read_region(xy, 0, (TILE, TILE)).convert("RGB")) for xy in corners])
+
     def encode():
-        slide, corners = openslide.OpenSlide(folder / "slide.tiff"), range(0, SIDE, TILE)
-        tiles = [transform(slide.read_region((x, y), 0, (TILE, TILE)).convert("RGB")) for y in corners for x in corners]
-        return [torch.cat([net(batch).mean((2, 3)) for batch in torch.stack(tiles).split(32)]).mean(0).numpy()]
+        corners = list(itertools.product(range(0, SIDE, TILE), repeat=2))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            batches = pool.map(read, [corners[start : start + BATCH] for start in range(0, len(corners), BATCH)])
+            return [np.concatenate([run(batch) for batch in batches]).mean(0)]
 
     return timed(encode, warm_up=True)
+
+
+baseline, compiled, onnxruntime, openvino = (partial(plain, engine) for engine in engines.ALL)
 
 
 def product(folder):

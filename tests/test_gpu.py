@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import pytest
+import timm
 import torch
 from sklearn.metrics import roc_auc_score
 
@@ -27,10 +28,15 @@ def test_a_model_learns_on_the_gpu_and_scores_alike_on_the_cpu(phantoms, name, p
     assert np.abs(scores_of(model.to(on_gpu.device), on_gpu)["probability"] - expected).max() < 0.02
 
 
-def test_bfloat16_features_stay_close_to_the_cpus():
+@pytest.mark.parametrize("size", [(384, 192), (200, 108)])
+def test_the_kernels_give_float32s_features_and_gradients(size):
     torch.manual_seed(0)
-    backbone, images = Backbone("convnext_tiny").eval(), torch.rand(1, 1, 384, 192)
-    fast = copy.deepcopy(backbone).cuda()
+    exact = Backbone("convnext_tiny", net=timm.create_model("convnext_tiny", ls_init_value=0.5)).cuda()
+    fast, images = copy.deepcopy(exact), torch.rand(3, 1, *size).cuda()
     fast.speed_up(torch.device("cuda"), bfloat16=True, pixels=np.inf)
-    with torch.no_grad():
-        assert torch.cosine_similarity(fast(images.cuda()).cpu(), backbone(images)).min() > 0.99
+    assert type(fast.net.stages[2].blocks[0]).__name__ == "FusedBlock"
+    direction, results = torch.randn_like(exact(images)), []
+    for backbone in (exact, fast):
+        features, learning = backbone(images), [*backbone.net.stem.parameters(), *backbone.net.stages.parameters()]
+        results.append([features, *torch.autograd.grad(features, learning, direction)])
+    assert max((found - expected).norm() / expected.norm() for expected, found in zip(*results, strict=True)) < 0.05

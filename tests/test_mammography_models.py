@@ -11,6 +11,7 @@ from oncobench.mammography.augmentation import augment, recolour
 from oncobench.mammography.base import MammographyModel
 from oncobench.mammography.cells import grid_centres
 from oncobench.mammography.encoder import FineTuned
+from oncobench.mammography.train import fit_to_device
 from oncobench.storage.tables import BOX, LEXICON, read_csv
 from oncobench.training.loop import scores_of
 from oncobench.training.networks import load_model, network_class
@@ -181,8 +182,18 @@ def test_the_grid_is_measured(name, expected):
     encoder = FineTuned(name, {"size": [1536, 768]})
     assert [encoder.channels, *encoder.grid] == expected
     assert 0 < len(encoder.last_stage()) < len(list(encoder.parameters()))
-    assert Backbone(name, stride=16).measure([1536, 768])[0][1:] == [96, 48]
+    assert Backbone(name, stride=16).map_shape([1536, 768])[1:] == [96, 48]
     assert grid_centres([1536, 768], [95, 47], "cpu")[[0, 1, -1]].tolist() == [[16, 16], [32, 16], [752, 1520]]
+
+
+@pytest.mark.parametrize(("gigabytes", "recomputed"), [(80, False), (16, True)])
+def test_pipnet_recomputes_only_what_would_not_fit(few_phantoms, monkeypatch, gigabytes, recomputed):
+    """Its largest batch, of 60 views, trains the last stage alone."""
+    monkeypatch.setattr("oncobench.mammography.train.memory_of", lambda _: gigabytes * 1e9)
+    model, data = few_phantoms.build("pipnet", backbone="convnext_tiny", pretrained=False, precision="bfloat16")
+    model.context["size"] = 1536, 768
+    fit_to_device(model, data, torch.device("cpu"))
+    assert model.encoder.backbone.net.stages[0].grad_checkpointing == recomputed
 
 
 def test_checkpointing_changes_no_gradient(few_phantoms):

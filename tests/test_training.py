@@ -57,7 +57,7 @@ def test_a_killed_run_resumes_to_the_same_predictions(few_phantoms):
 import logging, pathlib, sys
 from oncobench.training import loop
 from tests.stages import MammographyCohort
-loop.SECONDS_BETWEEN_CHECKPOINTS = 0
+loop.SECONDS_BETWEEN_CHECKPOINTS = loop.WORK_PER_CHECKPOINT = 0
 logging.basicConfig(level=logging.INFO, stream=sys.stdout)
 MammographyCohort({str(few_phantoms.folder)!r}, {str(few_phantoms.path)!r}).train("protopnet", "killed", rounds=2)
 """

@@ -93,7 +93,7 @@ def _leaks(samples: pd.DataFrame, inspected: pd.DataFrame, splits: pd.DataFrame,
     yield remark(
         "checks",
         NOTE,
-        f"The audit looked for patients on two sides, IDs spelt in two ways, {copies} under two patients, "
+        f"The audit looked for patients in two splits, IDs spelt in two ways, {copies} under two patients, "
         "and single columns that predict the label too well. It cannot see one person under two unrelated IDs.",
         number=0,
     )

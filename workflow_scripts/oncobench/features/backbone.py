@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from copy import deepcopy
 from itertools import pairwise
@@ -12,11 +12,13 @@ import torch
 from torch import nn
 
 from oncobench.errors import InputError
+from oncobench.features.device import has_fast_bfloat16
 
 TINY = "tiny"
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Compiling takes a minute or so, which only this many pixels of work repay.
 PIXELS_WORTH_COMPILING = {"cpu": 5e8, "cuda": 2e10}
+PIXELS_WORTH_KERNELS = 1e8  # building them takes seconds, once for each user
 
 
 class Backbone(nn.Module):
@@ -47,7 +49,7 @@ class Backbone(nn.Module):
             with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
                 return self.compiled(images)
         except torch._dynamo.exc.TorchDynamoException as error:
-            logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
+            _warn_uncompiled(error)
             self.compiled = None
             return self.features(images)
 
@@ -90,33 +92,57 @@ class Backbone(nn.Module):
         self.in_bfloat16 = bfloat16
         # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
         helps = self.name != TINY and (bfloat16 or device.type == "cuda")
+        if helps and pixels > PIXELS_WORTH_KERNELS and self._fused(device):
+            return
         if helps and pixels > PIXELS_WORTH_COMPILING[device.type]:
             self.compiled = torch.compile(self.features)
 
-    def measure(self, size: Sequence[int]) -> tuple[list[int], int]:
-        """The map's channels, rows and columns, and the bytes that training keeps for one image."""
-        kept = []
+    def _fused(self, device: torch.device) -> bool:
+        if not (self.in_bfloat16 and device.type == "cuda" and has_fast_bfloat16(device)):
+            return False
+        try:
+            from oncobench.features.kernels.convnext import fuse  # Triton comes only with torch's builds for a GPU
 
-        def count(tensor: torch.Tensor) -> torch.Tensor:
-            kept.append(tensor.nbytes)
-            return tensor
+            return fuse(self.net, device)
+        except Exception as error:
+            _warn_uncompiled(error)
+            return False
 
-        # Tensors on the meta device have a shape and no content, so nothing is computed.
-        device = "cpu" if self.name == TINY else "meta"
-        twin = deepcopy(self).to(device)
-        image = torch.zeros(2, 3, *size, device=device, requires_grad=True)
-        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-            try:
-                shape = twin.features(image).shape
-            except (RuntimeError, AssertionError) as error:
-                raise InputError(
-                    f"The backbone '{self.name}' cannot take images of size {list(size)} ({error})."
-                ) from None
+    def map_shape(self, size: Sequence[int]) -> list[int]:
+        """The map's channels, rows and columns."""
+        try:
+            shape = self._rehearse(size, set()).shape
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"The backbone '{self.name}' cannot take images of size {list(size)} ({error}).") from None
         if len(shape) != 4 or getattr(self.net, "output_fmt", "NCHW") != "NCHW":
             raise InputError(
                 f"The backbone '{self.name}' gives no convolutional feature map. Choose a convolutional timm model."
             )
-        return list(shape[1:]), sum(kept) // 2
+        return list(shape[1:])
+
+    def activation_bytes(self, size: Sequence[int], learning: Set[nn.Parameter]) -> int:
+        """What a float32 step keeps of one image, if only those parameters learn."""
+        kept: dict[int, torch.Tensor] = {}
+
+        def keep(tensor: torch.Tensor) -> torch.Tensor:
+            whole = tensor if tensor._base is None else tensor._base  # several layers may keep views of one tensor
+            return kept.setdefault(id(whole), whole)
+
+        with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+            self._rehearse(size, learning)
+        return sum(tensor.nbytes for tensor in kept.values() if not isinstance(tensor, nn.Parameter)) // 2
+
+    def _rehearse(self, size: Sequence[int], learning: Set[nn.Parameter]) -> torch.Tensor:
+        """The map of two images. Tensors on the meta device have a shape and no content, so nothing is computed."""
+        device = "cpu" if self.name == TINY else "meta"
+        twins: dict[int, Any] = {
+            id(own): nn.Parameter(torch.zeros_like(own, device=device), own in learning) for own in self.parameters()
+        }
+        return deepcopy(self, twins).to(device).features(torch.zeros(2, 3, *size, device=device))
+
+
+def _warn_uncompiled(error: Exception) -> None:
+    logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
 
 
 def speed_up_backbones(network: nn.Module, device: torch.device, bfloat16: bool, pixels: float) -> None:

@@ -9,12 +9,14 @@ import tempfile
 import time
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import psutil
 import torch
 
 from oncobench.config.torch_builds import BUILDS, FIRST_BEYOND_CUDA_12, HIDING, Card, suitable_build, visible_cards
 from oncobench.errors import InputError
+from oncobench.storage.home import cache_folder
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 ALLOCATIONS = ["SLURM_JOB_ID", "LSB_JOBID", "PBS_JOBID"]
@@ -39,7 +41,9 @@ def pick_device(requested: str) -> torch.device:
     cards = [torch.cuda.get_device_properties(index).uuid for index in range(torch.cuda.device_count())]
     index = claim_slot([f"{allocation}-{card}" for card in cards], Path(tempfile.gettempdir()))
     torch.cuda.set_device(index)
-    torch.backends.cudnn.benchmark = True
+    # By default each node of a cluster would compile anew, and Triton would need a home folder.
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "oncobench" / "compiled"))
+    os.environ.setdefault("TRITON_CACHE_DIR", str(cache_folder() / "oncobench" / "kernels"))
     return torch.device("cuda", index)
 
 
@@ -108,3 +112,8 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     return f"CPU ({platform.machine()}, threads: {torch.get_num_threads()})"
+
+
+def constant(values: Any, like: torch.Tensor) -> torch.Tensor:
+    """`like.new_tensor(values)`, but without waiting until a GPU has finished all its work."""
+    return torch.tensor(values, dtype=like.dtype).to(like.device, non_blocking=True)

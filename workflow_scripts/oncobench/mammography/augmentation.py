@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from oncobench.features.device import constant
 from oncobench.imaging.geometry import PUBLISHED_SIZE
 from oncobench.training.samples import Batch
 
@@ -29,8 +30,11 @@ def warp(images: Tensor, matrix: Tensor, shift: Tensor, mode: str) -> Tensor:
     half = _half_extent(images)
     inverse = torch.linalg.inv_ex(matrix).inverse
     theta = torch.cat([inverse * half, -inverse @ shift[..., None]], 2) / half[:, None]
-    grid = F.affine_grid(theta, list(images.shape), align_corners=False)
-    return F.grid_sample(images, grid, mode, align_corners=False)
+    # F.affine_grid would find the same places by a far slower matrix product.
+    y, x = ((2 * torch.arange(side, device=images.device) + 1) / side - 1 for side in images.shape[2:])
+    along_x, along_y, offset = theta[..., None, None].unbind(2)
+    grid = (along_x * x + offset) + along_y * y[:, None]
+    return F.grid_sample(images, grid.permute(0, 2, 3, 1), mode, align_corners=False)
 
 
 def move_boxes(boxes: Tensor, matrix: Tensor, shift: Tensor, images: Tensor) -> Tensor:
@@ -42,7 +46,7 @@ def move_boxes(boxes: Tensor, matrix: Tensor, shift: Tensor, images: Tensor) -> 
 
 
 def _half_extent(images: Tensor) -> Tensor:
-    return images.new_tensor([images.shape[3], images.shape[2]]) / 2
+    return constant([images.shape[3], images.shape[2]], images) / 2
 
 
 def _uniform(images: Tensor, low: float, high: float, *shape: int) -> Tensor:

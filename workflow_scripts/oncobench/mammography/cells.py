@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from oncobench.features.device import constant
 from oncobench.imaging.geometry import patch_size
 
 
@@ -64,7 +65,7 @@ class Cells:
     def peaks(self, values: Tensor, count: int) -> Tensor:
         """The highest cells, each outside the patches centred on those before it."""
         centres, remaining = self.centres(), self.masked(values)
-        reach = centres.new_tensor(patch_size(self.size)[::-1]) * 0.75
+        reach = constant(patch_size(self.size)[::-1], centres) * 0.75
         found = []
         for _ in range(count):
             found.append(remaining.argmax(1))

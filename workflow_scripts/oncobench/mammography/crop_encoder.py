@@ -38,7 +38,7 @@ class CropEncoder(Frozen):
         pretrained = bool(weights_of(settings))
         backbone = Backbone(settings.backbone, context.get("weights", ""), COARSEST if pretrained else 16)
         kept, widths = zip(*backbone.divided(), strict=True) if pretrained else ((nn.Identity(),), ())
-        width, *cells = (widths[1], 16, 16) if pretrained else backbone.measure((256, 256))[0]
+        width, *cells = (widths[1], 16, 16) if pretrained else backbone.map_shape((256, 256))
         stride, channels = strides_of((256, 256), cells)[0], LEARNT_CHANNELS + sum(widths[1:])
         grid = [-(-side // COARSEST) * COARSEST // stride for side in context["size"]]
         super().__init__({"size": [side * stride for side in grid], "map": [channels, *grid]}, settings.channel_dropout)

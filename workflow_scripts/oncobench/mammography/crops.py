@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from oncobench.features.device import constant
 from oncobench.mammography.cells import Cells
 from oncobench.mammography.samples import Mammograms
 from oncobench.training.samples import Batch, Samples
@@ -83,8 +84,8 @@ def lesion_cells(cells: Cells, batch: Batch) -> tuple[Tensor, Tensor]:
     """
     boxes, real = batch["boxes"], batch["box_kinds"] >= 0
     offsets, reach = offsets_from_boxes(cells.centres(), boxes)
-    half_cell, middles = boxes.new_tensor(cells.strides[::-1]) / 2, (boxes[..., :2] + boxes[..., 2:]) / 2
-    in_view = real & ((middles >= 0) & (middles <= boxes.new_tensor(list(cells.size)[::-1]))).all(-1)
+    half_cell, middles = constant(cells.strides[::-1], boxes) / 2, (boxes[..., :2] + boxes[..., 2:]) / 2
+    in_view = real & ((middles >= 0) & (middles <= constant(list(cells.size)[::-1], boxes))).all(-1)
     closeness = -(offsets / (SPREAD * reach).maximum(half_cell)).square().sum(-1) / 2
     weights = closeness.masked_fill(~cells.valid[:, None], -torch.inf).softmax(-1) * in_view[..., None]
     near = (offsets <= reach + half_cell).all(-1) & real[..., None]

@@ -19,7 +19,7 @@ class FineTuned(nn.Module):
         self.backbone = Backbone(name, context.get("weights", ""))
         if name.startswith("convnext"):
             self.backbone.net.stages[-1].downsample[1].stride = (1, 1)  # as published, for a finer grid
-        (self.channels, *self.grid), self.bytes_per_image = self.backbone.measure(self.size)
+        self.channels, *self.grid = self.backbone.map_shape(self.size)
 
     def forward(self, batch: Batch) -> Cells:
         features, size = self.backbone(batch["image"]), batch["image"].shape[2:]  # crops are smaller than films

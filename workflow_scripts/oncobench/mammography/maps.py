@@ -36,7 +36,7 @@ class Extractor:
 
     def __init__(self, backbone: Backbone, size: Sequence[int], device: torch.device) -> None:
         self.backbone, self.device = backbone.eval(), device
-        self.shape = backbone.measure(size)[0]
+        self.shape = backbone.map_shape(size)
         x, y = grid_centres(size, self.shape[1:], torch.device("cpu")).long().numpy().T
         self.probes = y.clip(0, size[0] - 1), x.clip(0, size[1] - 1)
         backbone.to(device)

@@ -1,6 +1,7 @@
 """Setting up a mammography model and its data for the training loop."""
 
 import logging
+import math
 
 import numpy as np
 import pandas as pd
@@ -91,19 +92,15 @@ def plan_training(images: Images, lesson: Lesson, trace: Trace) -> Training:
 def fit_to_device(model: MammographyModel, data: Data, device: torch.device) -> None:
     """Choose compilation and activation checkpointing. Several losses depend on the batch, so it stays whole."""
     assert isinstance(model.encoder, FineTuned)
-    height, width = model.context["size"]
+    backbone, size, choice = model.encoder.backbone, model.context["size"], model.settings.checkpointing
     phases = [phase for phase in model.phases(data) if not (phase.precompute or phase.samples)]
-    pixels = height * width * len(data.train) * sum(phase.epochs for phase in phases)
+    pixels = math.prod(size) * len(data.train) * sum(phase.epochs for phase in phases)
     speed_up_backbones(model, device, model.context["bfloat16"], pixels)
-    backbone = model.encoder.backbone
-    views = 2 if model.settings.augmentation == "views" else 1
-    needed = (
-        model.encoder.bytes_per_image
-        * views
-        * max((phase.batch_size for phase in phases), default=0)
-        // (2 if backbone.in_bfloat16 else 1)
-    )
-    choice = model.settings.checkpointing
-    if backbone.name != TINY and (choice == "always" or (choice == "auto" and needed > 0.5 * memory_of(device))):
+    if backbone.name == TINY or choice == "never":
+        return
+    steps = {(phase.batch_size, frozenset(phase.parameters())) for phase in phases}
+    needed = max((count * backbone.activation_bytes(size, learning) for count, learning in steps), default=0)
+    needed = needed * (2 if model.settings.augmentation == "views" else 1) // (2 if backbone.in_bfloat16 else 1)
+    if choice == "always" or needed > 0.5 * memory_of(device):
         logging.info("A batch's activations would take %.1f GB, so they are recomputed.", needed / 1e9)
         backbone.net.set_grad_checkpointing(True)

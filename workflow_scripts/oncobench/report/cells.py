@@ -24,7 +24,7 @@ def estimate(row: Any, signed: bool = False) -> Cell | str:
     """A row of `summary.csv`, with its spread over seeds and its interval."""
     if row is None:
         return ""
-    form = "+" * signed + (".3f" if abs(row.mean) < 2 else ".1f")
+    form = "+" * signed + ("z.3f" if abs(row.mean) < 2 else "z.1f")
     spread = "" if pd.isna(row.sd) else f" ± {row.sd:{form.lstrip('+')}}"
     bounds = "" if pd.isna(row.ci_low) else f"\n({row.ci_low:{form}} to {row.ci_high:{form}})"
     numbers = {"": row.mean, "sd": row.sd, "ci_low": row.ci_low, "ci_high": row.ci_high}

@@ -5,9 +5,14 @@ import tempfile
 from pathlib import Path
 
 
+def cache_folder() -> Path:
+    """Where programs keep what they can make again."""
+    return Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+
+
 def ensure_cache_folder() -> None:
     """If the usual place cannot be written to, point them all at one in the current folder."""
-    usual = Path(os.getenv("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    usual = cache_folder()
     try:
         usual.mkdir(exist_ok=True)
         tempfile.TemporaryFile(dir=usual).close()

@@ -21,6 +21,7 @@ from oncobench.training.samples import Batch, Data, Samples, TensorSamples, coll
 
 # Epochs of a few milliseconds are cheaper to repeat than to save.
 SECONDS_BETWEEN_CHECKPOINTS = 1.0
+WORK_PER_CHECKPOINT = 20  # times as long as saving the last one took
 BATCH_NORMS = nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d
 
 
@@ -59,7 +60,7 @@ class Trainer:
     ) -> None:
         self.model, self.data, self.seed, self.title, self.checkpoint = model, data, seed, title, checkpoint
         self.progress = Progress()
-        self.saved_at = time.monotonic()
+        self.saved_at, self.saving_took = time.monotonic(), 0.0
 
     def fit(self) -> Progress:
         """Run every phase, then leave the model in the state that did best on validation."""
@@ -209,10 +210,11 @@ class Trainer:
         return bool(losses) and len(losses) - 1 - int(np.argmin(losses)) >= phase.patience
 
     def _save(self) -> None:
-        if self.checkpoint and time.monotonic() - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS:
+        started, pause = time.monotonic(), max(SECONDS_BETWEEN_CHECKPOINTS, WORK_PER_CHECKPOINT * self.saving_took)
+        if self.checkpoint and started - self.saved_at >= pause:
             with atomic(self.checkpoint) as scratch:
                 torch.save({"model": self.model.state_dict(), "progress": vars(self.progress)}, scratch)
-            self.saved_at = time.monotonic()
+            self.saved_at, self.saving_took = time.monotonic(), time.monotonic() - started
 
     def _resume(self) -> None:
         if self.checkpoint and self.checkpoint.exists():

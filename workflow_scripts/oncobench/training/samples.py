@@ -70,7 +70,12 @@ class TensorSamples(Samples):
 @torch.no_grad()
 def collect(samples: Samples, compute: Callable[[Batch], Batch], rows: np.ndarray | None = None) -> Batch:
     """Apply `compute` to the samples in order, without augmentation, and join its results on the CPU."""
-    results = [{name: value.cpu() for name, value in compute(batch).items()} for batch in samples.in_order(rows)]
+    results = [
+        {name: value.to("cpu", non_blocking=True) for name, value in compute(batch).items()}
+        for batch in samples.in_order(rows)
+    ]
+    if samples.device.type == "cuda":
+        torch.cuda.synchronize(samples.device)
     return {name: torch.cat([result[name] for result in results]) for name in results[0]}
 
 

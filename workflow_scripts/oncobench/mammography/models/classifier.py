@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from oncobench.config.ranges import Dropout, Share
+from oncobench.features.device import constant
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
 from oncobench.mammography.settings import BlackBoxSettings
@@ -66,7 +67,7 @@ class Network(MammographyModel):
     def loss(self, batch: Batch) -> Tensor:
         logit = self.logit(self.encoder(batch))
         return F.binary_cross_entropy_with_logits(
-            logit, batch["label"].float(), pos_weight=logit.new_tensor(self.positive_weight())
+            logit, batch["label"].float(), pos_weight=constant(self.positive_weight(), logit)
         )
 
     def phases(self, data: Data) -> list[Phase]:

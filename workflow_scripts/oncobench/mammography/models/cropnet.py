@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from oncobench.features.device import constant
 from oncobench.imaging.geometry import patch_size
 from oncobench.mammography.base import STEPS_PER_CROP_EPOCH, MammographyModel, Output, two_logits
 from oncobench.mammography.breasts import fit_breast_rule
@@ -87,7 +88,7 @@ class Network(MammographyModel):
 
     def smoothed(self, cells: Cells) -> Cells:
         """Blurring the lesion logit moves its peak from a lesion's most striking edge towards its middle."""
-        line = cells.vectors.new_tensor(BLUR)
+        line = constant(BLUR, cells.vectors)
         both = cells.to_grid(torch.stack([cells.vectors[..., LESION], cells.valid], -1))
         blurred = F.conv2d(both, line.outer(line).expand(2, 1, -1, -1), padding=1, groups=2)
         total, weight = cells.from_grid(blurred).split(1, -1)

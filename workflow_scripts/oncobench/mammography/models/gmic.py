@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from oncobench.config.ranges import NonNegative, OneOrMore, Share
 from oncobench.features.backbone import Backbone
+from oncobench.features.device import constant
 from oncobench.imaging.geometry import patch_size
 from oncobench.mammography.base import MammographyModel, Output, two_logits
 from oncobench.mammography.cells import Cells
@@ -73,19 +74,19 @@ class Network(MammographyModel):
             )[:, None]
             dense = dense.masked_fill(inside[:, None], 0)
             corners.append(torch.cat([top, left], 1))
-        from_middle = torch.stack(corners, 1) + (dense.new_tensor(window) - dense.new_tensor(cells.grid)) / 2
-        return (from_middle * dense.new_tensor(cells.strides) + dense.new_tensor(cells.size) / 2).flip(-1)
+        from_middle = torch.stack(corners, 1) + (constant(window, dense) - constant(cells.grid, dense)) / 2
+        return (from_middle * constant(cells.strides, dense) + constant(cells.size, dense) / 2).flip(-1)
 
     def encode_crops(self, batch: Batch, cells: Cells, centres: Tensor) -> Tensor:
         height, width = patch_size(cells.size)
-        extent = centres.new_tensor([width, height])
+        extent = constant([width, height], centres)
         if self.local is None:
             inside = ((cells.centres()[:, None] - centres[:, :, None]).abs() <= extent / 2).all(-1) & cells.valid[
                 :, None
             ]
             return (inside / inside.sum(-1, keepdim=True).clamp(min=1)) @ cells.vectors
         corners = (
-            (centres.round() - extent // 2).clamp(min=0).minimum(centres.new_tensor(cells.size[::-1]) - extent).long()
+            (centres.round() - extent // 2).clamp(min=0).minimum(constant(cells.size[::-1], centres) - extent).long()
         )
         rows = corners[..., 1, None, None] + torch.arange(height, device=centres.device)[:, None]
         columns = corners[..., 0, None, None] + torch.arange(width, device=centres.device)
@@ -120,7 +121,7 @@ class Network(MammographyModel):
         output, overall, local, salient = self.branches(batch)
         logits = torch.stack([overall, local, output.logits[:, 1]])
         mistakes = F.binary_cross_entropy_with_logits(
-            logits, batch["label"].float().expand(3, -1), pos_weight=logits.new_tensor(self.positive_weight())
+            logits, batch["label"].float().expand(3, -1), pos_weight=constant(self.positive_weight(), logits)
         )
         total: Tensor = 3 * mistakes + self.settings.sparsity * salient.mean()
         return total

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from oncobench.config.ranges import OneOrMore, TwoOrMore
+from oncobench.features.device import constant
 from oncobench.imaging.geometry import patch_size
 from oncobench.mammography.base import Output
 from oncobench.mammography.cells import Cells
@@ -60,7 +61,7 @@ class Network(cropnet.Network, PrototypeModel):
     def class_weights(self) -> Tensor:
         """Scores sum to 1, so the calibration's intercept is a part of every weight of one class."""
         slope, intercept = self.calibration
-        signs = self.weight.new_tensor([[-1], [1]])
+        signs = constant([[-1], [1]], self.weight)
         return F.relu(signs * slope * self.weight) + F.relu(signs * intercept)
 
     def forward(self, batch: Batch) -> Output:

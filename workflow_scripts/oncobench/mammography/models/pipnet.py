@@ -116,9 +116,9 @@ class Network(PrototypeModel):
 
     def loss(self, batch: Batch, alignment: float, diversity: float, classification: float) -> Tensor:
         cells, first, second = self.two_views(batch)
-        agreement = (first * second).sum(-1)[cells.valid]
+        agreement = (first * second).sum(-1)
         # Averaging the loss with each view detached in turn gives this value and half of its gradient.
-        misalignment = -(agreement + 1e-12).log().mean()
+        misalignment = -cells.masked((agreement + 1e-12).log(), 0).sum() / cells.valid.sum()
         scores = torch.stack([first.max(1).values, second.max(1).values])
         unused = -(scores.sum(1).tanh() + 1e-8).log().mean()
         mistakes = F.cross_entropy(self.logits(scores.flatten(0, 1)), batch["label"].repeat(2))

@@ -77,7 +77,7 @@ class Network(DistanceModel):
     def loss(self, batch: Batch) -> Tensor:
         found, settings = self.distances(batch), self.settings
         cluster, separation = self.cluster_and_separation(found["distance"], batch["label"])
-        against = self.weight[1 - self.classes, range(len(self.classes))].abs().sum()
+        against = self.weight.gather(0, 1 - self.classes[None]).abs().sum()
         penalties = settings.cluster * cluster - settings.separation * separation + settings.l1 * against
         total: Tensor = F.cross_entropy(self.forward(found).logits, batch["label"]) + penalties
         return total

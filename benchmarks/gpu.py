@@ -163,9 +163,8 @@ def print_ratios(found):
         )
         errors.append(np.abs(ours["results"] - exact["results"]).max() / max(1, exact["results"].max()))
         for kind in (kind for kind in ("training", "inference") if kind in ours):
-            print(
-                f"| {work}, {kind} | {ours[kind] / compiled[kind]:.2f}× | {ours[kind] / exact[kind]:.1f}× | {errors[-1]:.1g} |"
-            )
+            ratios = f"{ours[kind] / compiled[kind]:.2f}× | {ours[kind] / exact[kind]:.1f}×"
+            print(f"| {work}, {kind} | {ratios} | {errors[-1]:.1g} |")
     return max(errors) <= 0.02
 
 

@@ -6,35 +6,24 @@ from concurrent.futures import ProcessPoolExecutor
 import pytest
 import timm
 import torch
-from timm.models.convnext import ConvNeXtBlock
 
 from oncobench.features.backbone import Backbone
 
 pytest.importorskip("triton")
 
 
-def largest_error(width, shape):
-    from oncobench.features.kernels import depthwise
-    from oncobench.features.kernels.convnext import run_block
+def interpreted_error():
+    from oncobench.features.kernels import convnext, depthwise
 
     depthwise.BAND = 4
-    torch.manual_seed(0)
-    block, images = ConvNeXtBlock(width), torch.randn(2, width, *shape, requires_grad=True)
-    for parameter in block.parameters():
-        torch.nn.init.normal_(parameter, std=0.3)
-    direction, inputs = torch.randn_like(images), [images, *block.parameters()]
-    expected, found = (
-        [result, *torch.autograd.grad(result, inputs, direction)]
-        for result in (block(images), run_block(block, images))
-    )
-    return max(((ours - exact).norm() / exact.norm()).item() for exact, ours in zip(expected, found, strict=True))
+    return convnext.largest_error(96, torch.device("cpu"), torch.float32)
 
 
 def test_a_block_gives_timms_result_and_gradients(monkeypatch):
-    """No size is a multiple of a tile's. Triton reads the switch on import, hence the new process."""
+    """Triton reads the switch on import, hence the new process."""
     monkeypatch.setenv("TRITON_INTERPRET", "1")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        assert pool.submit(largest_error, 96, (7, 5)).result() < 0.002
+        assert pool.submit(interpreted_error).result() < 0.002
 
 
 @pytest.mark.parametrize(
@@ -51,7 +40,7 @@ def test_a_block_gives_timms_result_and_gradients(monkeypatch):
 def test_only_the_usual_blocks_are_fused_and_the_weights_keep_their_names(name, options, fused, monkeypatch):
     from oncobench.features.kernels import convnext
 
-    monkeypatch.setattr(convnext, "run_block", lambda *_: None)
+    monkeypatch.setattr(convnext, "largest_error", lambda *_: 0)
     with torch.device("meta"):
         network = timm.create_model(name, **options)
     names = list(network.state_dict())
@@ -59,12 +48,14 @@ def test_only_the_usual_blocks_are_fused_and_the_weights_keep_their_names(name, 
     assert sum(type(module) is convnext.FusedBlock for module in network.modules()) == fused
 
 
-def test_a_job_goes_on_if_the_kernels_cannot_be_built(monkeypatch, caplog):
-    def broken(*_):
-        raise RuntimeError("Failed to find C compiler.")
+def no_compiler(*_):
+    raise RuntimeError("Failed to find C compiler.")
 
+
+@pytest.mark.parametrize("check", [no_compiler, lambda *_: 0.1, lambda *_: float("nan")])
+def test_a_job_goes_on_without_kernels_that_fail_or_are_wrong(check, monkeypatch, caplog):
     monkeypatch.setattr("oncobench.features.backbone.has_fast_bfloat16", lambda _: True)
-    monkeypatch.setattr("oncobench.features.kernels.convnext.run_block", broken)
+    monkeypatch.setattr("oncobench.features.kernels.convnext.largest_error", check)
     backbone = Backbone("convnext_tiny", stride=4)
     layers = list(map(type, backbone.modules()))
     backbone.speed_up(torch.device("cuda"), True, 1e9)

@@ -91,8 +91,8 @@ def further_tables(cohort: CohortResults) -> Iterator[Table]:
     """Those without rows are not shown."""
     note = (
         "The first model's score less the second's, on the same resamples of the patients whom both scored. The "
-        f"verdict needs a p below {LEVEL} after Holm's correction for all pairs, so an interval alone may seem clearer. "
-        "It holds for these trainings. Where the seeds differ by as much as the models do, others could change it."
+        f"verdict needs a p below {LEVEL} after Holm's correction for all pairs, so an interval alone may seem "
+        "clearer. It holds for these trainings: where seeds differ as much as models do, others could change it."
     )
     yield Table("comparisons", "Paired comparisons", note, _comparisons(cohort))
     note = f"{cohort.task.headline[cohort.task.lead]} of each model. Small groups say little, so mind the intervals."

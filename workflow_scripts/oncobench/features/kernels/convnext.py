@@ -1,6 +1,7 @@
 """timm's ConvNeXt layers, run by the kernels. Their parameters keep their names, so a stored model is the same."""
 
-from copy import deepcopy
+from functools import cache
+from typing import Any
 
 import torch
 from timm.layers import LayerNorm2d
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 from oncobench.features.kernels.depthwise import Depthwise
 from oncobench.features.kernels.mlp import Mlp
 from oncobench.features.kernels.norm import Norm
+
+TOLERANCE = 0.03
 
 
 class FusedBlock(ConvNeXtBlock):
@@ -33,7 +36,7 @@ def run_block(block: ConvNeXtBlock, images: Tensor) -> Tensor:
     cells, first, second = images.permute(0, 2, 3, 1).contiguous(), block.mlp.fc1, block.mlp.fc2
     mixed = Depthwise.apply(cells, block.conv_dw.weight, block.conv_dw.bias)
     normal = Norm.apply(mixed, block.norm.weight, block.norm.bias, block.norm.eps)
-    inputs = (
+    inputs: tuple[Any, ...] = (
         normal.flatten(0, 2),
         cells.flatten(0, 2),
         first.weight,
@@ -43,23 +46,41 @@ def run_block(block: ConvNeXtBlock, images: Tensor) -> Tensor:
         block.gamma,
     )
     learning = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in inputs)
-    return Mlp.apply(*inputs, learning).view_as(cells).permute(0, 3, 1, 2)
+    return Mlp.apply(learning, *inputs).view_as(cells).permute(0, 3, 1, 2)
 
 
 def fuse(network: nn.Module, device: torch.device) -> bool:
-    """Let the kernels run the network's layers, if it has any of the usual blocks. Raises if they cannot be built."""
+    """Let the kernels run the network's layers, if it has any of the usual blocks.
+
+    Triton builds them anew for each kind of card, so this raises unless they give timm's results on this one.
+    """
     blocks = [module for module in network.modules() if type(module) is ConvNeXtBlock and _is_usual(module)]
-    if not blocks:
-        return False
-    width = blocks[0].conv_dw.out_channels
-    run_block(
-        deepcopy(blocks[0]).to(device).requires_grad_(False),
-        torch.zeros(1, width, 1, 1, dtype=torch.bfloat16, device=device),
-    )
-    for module in network.modules():
+    for width in {block.conv_dw.out_channels for block in blocks}:
+        if not (error := largest_error(width, device, torch.bfloat16)) < TOLERANCE:
+            raise ArithmeticError(f"the kernels for {width} channels are off by {error:.0%} on this card")
+    for module in network.modules() if blocks else ():
         if module in blocks or type(module) is LayerNorm2d:
             module.__class__ = FusedBlock if module in blocks else FusedNorm
-    return True
+    return bool(blocks)
+
+
+@cache
+@torch.enable_grad()
+def largest_error(width: int, device: torch.device, precision: torch.dtype) -> float:
+    """Relative to timm's float32, among a random block's result and gradients. No side is a multiple of a tile's."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        block = ConvNeXtBlock(width, ls_init_value=1)
+        for parameter in block.parameters():
+            parameter.data *= 1 + 3 * torch.rand_like(parameter)
+        images, direction = torch.randn(2, 2, width, 9, 7).to(device)
+    inputs = [images.requires_grad_(), *block.to(device).parameters()]
+    expected, found = (
+        [result, *torch.autograd.grad(result, inputs, direction)]
+        for result in (block(images), run_block(block, images.to(precision)).float())
+    )
+    errors = [(ours - exact).norm() / exact.norm() for exact, ours in zip(expected, found, strict=True)]
+    return torch.stack(errors).max().item()
 
 
 def _is_usual(block: ConvNeXtBlock) -> bool:

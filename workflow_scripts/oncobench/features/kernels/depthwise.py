@@ -12,12 +12,12 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-TUNING = {"COLUMNS": 4, "LANES": 128, "num_warps": 2, "band": 48}
-TUNING2 = dict(TUNING)
+COLUMNS, LANES, WARPS = tl.constexpr(4), tl.constexpr(128), 2  # so a thread has two channels of four columns
+BAND = 48  # rows for each program
 
 
 @triton.jit
-def _strip(height, width, band, CHANNELS: tl.constexpr, COLUMNS: tl.constexpr, LANES: tl.constexpr):
+def _strip(height, width, band, CHANNELS: tl.constexpr):
     """Where this program's image starts, each lane's first column and channel, and the band's first and last rows."""
     lane, first = tl.program_id(0) * LANES + tl.arange(0, LANES), tl.program_id(1) * band
     start = tl.program_id(2).to(tl.int64) * height * width * CHANNELS
@@ -35,11 +35,8 @@ def _read(image, row, column, channel, height, width, CHANNELS: tl.constexpr, CO
 
 
 @triton.jit(do_not_specialize=["height", "width", "band"])
-def _convolve(
-    images, taps, biases, results, height, width, band,
-    CHANNELS: tl.constexpr, COLUMNS: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
-    start, column, channel, first, end = _strip(height, width, band, CHANNELS, COLUMNS, LANES)
+def _convolve(images, taps, biases, results, height, width, band, CHANNELS: tl.constexpr):
+    start, column, channel, first, end = _strip(height, width, band, CHANNELS)
     bias, weights, pending = tl.load(biases + channel), (), ()
     for tap in tl.static_range(49):
         weights += (tl.load(taps + tap * CHANNELS + channel),)
@@ -63,12 +60,9 @@ def _convolve(
 
 
 @triton.jit(do_not_specialize=["height", "width", "band"])
-def _correlate(
-    images, gradients, results, height, width, band,
-    CHANNELS: tl.constexpr, COLUMNS: tl.constexpr, LANES: tl.constexpr,
-):  # fmt: skip
+def _correlate(images, gradients, results, height, width, band, CHANNELS: tl.constexpr):
     """Each lane's share of the gradients of the 49 weights, and last of the bias."""
-    start, column, channel, first, end = _strip(height, width, band, CHANNELS, COLUMNS, LANES)
+    start, column, channel, first, end = _strip(height, width, band, CHANNELS)
     totals, window = (), ()
     for _ in tl.static_range(50):
         totals += (tl.zeros([LANES], tl.float32),)
@@ -96,24 +90,24 @@ def _correlate(
         tl.store(shares + tap * CHANNELS, totals[tap], column < width)
 
 
-def _launch(kernel: Any, tuning: Any, *tensors: Tensor) -> None:
-    count, height, width, channels = tensors[0].shape
-    lanes = triton.cdiv(width, tuning["COLUMNS"]) * channels
-    grid = triton.cdiv(lanes, tuning["LANES"]), triton.cdiv(height, tuning["band"]), count
-    kernel[grid](*tensors, height, width, CHANNELS=channels, **tuning)
+def _launch(kernel: Any, images: Tensor, *others: Tensor) -> None:
+    count, height, width, channels = images.shape
+    lanes = triton.cdiv(width, COLUMNS.value) * channels
+    grid = triton.cdiv(lanes, LANES.value), triton.cdiv(height, BAND), count
+    kernel[grid](images, *others, height, width, BAND, channels, num_warps=WARPS)
 
 
 def _convolved(images: Tensor, taps: Tensor, bias: Tensor) -> Tensor:
     results = torch.empty_like(images)
-    _launch(_convolve, TUNING, images, taps, bias, results)
+    _launch(_convolve, images, taps, bias, results)
     return results
 
 
 def _correlated(images: Tensor, gradients: Tensor) -> Tensor:
     count, height, width, channels = images.shape
-    strips = count * triton.cdiv(height, TUNING2["band"]) * triton.cdiv(width, TUNING2["COLUMNS"])
+    strips = count * triton.cdiv(height, BAND) * triton.cdiv(width, COLUMNS.value)
     shares = images.new_empty(strips, 50, channels, dtype=torch.float32)
-    _launch(_correlate, TUNING2, images, gradients, shares)
+    _launch(_correlate, images, gradients, shares)
     return shares.sum(0)
 
 

@@ -1,6 +1,10 @@
-"""`python -m benchmarks.precision CONFIG`: how far a finished mammography run's test scores lie from float32's."""
+"""`python -m benchmarks.precision CONFIG`: a finished mammography run's test scores in bfloat16, against float32.
+
+Hardware without bfloat16 emulates it, slowly.
+"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,15 +19,20 @@ from oncobench.training.jobs import Predict, model_folder
 from oncobench.training.predictions import StoredModel
 
 
-def compare(job):
-    stored = read_csv(job.predictions)
-    scorer = job.model_inputs.scorer(StoredModel(model_folder(job.trained), job.file, job.at.device), 0)
-    for module in scorer.model(0).modules():
+def scores(job, rows, bfloat16):
+    """From the pixels, even if the model was trained on cached maps."""
+    stored = StoredModel(model_folder(job.trained), job.file, job.at.device)
+    scorer = replace(job.model_inputs, maps=[]).scorer(stored, len(rows))
+    for module in (scorer.extractor.backbone if scorer.frozen else scorer.model(0)).modules():
         if isinstance(module, Backbone):
-            module.in_bfloat16 = False
-    exact = scorer.score(0, stored).values["probability"]
-    errors = (stored.probability - exact).abs()
-    gap = roc_auc_score(stored.label, stored.probability) - roc_auc_score(stored.label, exact)
+            module.in_bfloat16 = bfloat16
+    return scorer.score(0, rows).values["probability"]
+
+
+def compare(job):
+    rows = read_csv(job.predictions).query("fold == 0")
+    exact, fast = (scores(job, rows, bfloat16) for bfloat16 in (False, True))
+    errors, gap = abs(fast - exact), roc_auc_score(rows.label, fast) - roc_auc_score(rows.label, exact)
     return f"| {job.at.name} | {errors.max():.3f} | {(errors > 0.02).sum()} of {len(errors)} | {gap:+.4f} |"
 
 

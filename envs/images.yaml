@@ -22,6 +22,7 @@ dependencies:
       - pylibjpeg-libjpeg==2.4.0
       - pylibjpeg-openjpeg==2.6.0
       - requests==2.34.2
+      - scipy==1.17.1
       - simpleitk==2.6.0
       - tifffile==2026.3.3
       - tqdm==4.70.2

@@ -3,9 +3,14 @@ from pathlib import Path
 
 import pytest
 
+from oncobench.workflow.garbage import collect_garbage_seldom
+
 # Two workers share two cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+os.environ.setdefault("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "1")
+collect_garbage_seldom()
 
 
 @pytest.fixture(scope="session")

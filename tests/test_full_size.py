@@ -1,4 +1,4 @@
-"""Each published model with its backbone at 1536 x 768. The weights are random, so no network is needed."""
+"""Each published model at 1536 x 768. The weights are random, so no network is needed."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,9 @@ def cohort(few_phantoms, tmp_path_factory):
 @pytest.mark.parametrize("name", [name for name in MODELS["mammography"] if name not in ("cropnet", "lexiconnet")])
 def test_a_training_step_and_an_evaluation(cohort, name, monkeypatch):
     monkeypatch.setattr("oncobench.features.backbone.PIXELS_WORTH_COMPILING", {"cpu": np.inf})
-    model, data = cohort.build(name, checkpointing="never")
+    # The prototype models have the backbone of `convnext`. A narrower one gives them the same grid far sooner.
+    narrow = {"backbone": "convnext_atto"} if name.endswith(("protopnet", "pipnet")) else {}
+    model, data = cohort.build(name, checkpointing="never", **narrow)
     trainer = Trainer(model, data, (0,), name)
     phase = max(
         (phase for phase in model.phases(data) if not phase.precompute),

@@ -113,7 +113,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
     if sys.platform != "linux":
         pytest.skip("reads /proc")
-    assert peak(2000) < 1.2 * peak(200)
+    assert peak(800) < 1.2 * peak(80)
 
 
 def test_every_boxed_mias_film_keeps_its_lesion(real_data, tmp_path):

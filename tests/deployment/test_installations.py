@@ -11,7 +11,9 @@ from tests.commands import BIN, ROOT, call, write_config
 
 pytestmark = pytest.mark.deployment
 SMALL_DEMO = {
+    "run": ["demo-mammography", "demo-kidney", "demo-survival"],
     "seeds": [8],
+    "resamples": 100,
     "cohorts": {
         "demo-mammography": {
             "phantoms": {"patients": 30},
@@ -20,6 +22,7 @@ SMALL_DEMO = {
             "faithfulness_images": 1,
         },
         "demo-kidney": {"phantoms": {"patients": 80}, "models": ["stacked"]},
+        "demo-survival": {"models": ["cox"]},
     },
 }
 

@@ -16,7 +16,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
-from benchmarks import networks
+from benchmarks import networks, release
 from benchmarks.common import timed
 from oncobench.config.loading import load_config
 from oncobench.config.registry import MODELS
@@ -168,6 +168,15 @@ def print_ratios(found):
     return max(errors) <= 0.02
 
 
+def print_demo(folder):
+    (folder / "product").mkdir()
+    cpu, auto = (
+        release.snakemake(folder, "product", "--config", f"device={name}", f"results={name}")
+        for name in ("cpu", "auto")
+    )
+    print(f"\nThe demo takes {auto:.0f} s with `device: auto`, and {cpu:.0f} s with `device: cpu`.")
+
+
 def main():
     """Returns whether all results agree."""
     if not torch.cuda.is_available():
@@ -184,5 +193,7 @@ def main():
         shared = Path(scratch), roomy, manager.Barrier(len(SIDES)), manager.Lock()
         coming = {name: pool.submit(measure, name, *shared) for name in SIDES}
         found = {name: result.result() for name, result in coming.items()}
-    print_sides(found)
-    return print_ratios(found)
+        print_sides(found)
+        agree = print_ratios(found)
+        print_demo(Path(scratch))
+    return agree

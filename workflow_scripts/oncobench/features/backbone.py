@@ -95,6 +95,7 @@ class Backbone(nn.Module):
         if helps and pixels > PIXELS_WORTH_KERNELS and self._fused(device):
             return
         if helps and pixels > PIXELS_WORTH_COMPILING[device.type]:
+            torch.backends.cudnn.benchmark = True  # trying out each convolution's algorithms can take a minute too
             self.compiled = torch.compile(self.features)
 
     def _fused(self, device: torch.device) -> bool:

@@ -19,6 +19,16 @@ IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PIXELS_WORTH_COMPILING = {"cpu": 5e8, "cuda": 2e10}
 
 
+class ExactConv2d(nn.Conv2d):
+    """It computes in float32, whatever the layers around it do."""
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if images.is_meta:  # which has no autocast
+            return super().forward(images)
+        with torch.autocast(images.device.type, enabled=False):
+            return super().forward(images.float())
+
+
 class Backbone(nn.Module):
     """`stride` cuts the network after its last stage of at most that stride; 0 keeps all of it."""
 
@@ -34,6 +44,7 @@ class Backbone(nn.Module):
             self.register_buffer(key, torch.tensor(published.get(field, default)).view(1, 3, 1, 1), persistent=False)
         self.compiled: Callable[[torch.Tensor], torch.Tensor] | None = None
         self.to(memory_format=torch.channels_last)
+        _keep_first_layers_exact(self.net)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Grey or RGB images in [0, 1] to a float32 map."""
@@ -132,6 +143,17 @@ def speed_up_backbones(network: nn.Module, device: torch.device, bfloat16: bool,
     for backbone in (module for module in network.modules() if isinstance(module, Backbone)):
         backbone.speed_up(device, bfloat16, pixels)
         pixels = 0
+
+
+def _keep_first_layers_exact(net: nn.Module) -> None:
+    """The first convolution, and the depthwise ones of its width, take small differences between neighbours.
+
+    In bfloat16 those would be mostly rounding, and a mammogram's features would be off by 10 to 25%.
+    """
+    convolutions = [module for module in net.modules() if isinstance(module, nn.Conv2d)]
+    for layer in convolutions:
+        if type(layer) is nn.Conv2d and (layer is convolutions[0] or layer.groups == convolutions[0].out_channels):
+            layer.__class__ = ExactConv2d
 
 
 def _tiny() -> nn.Module:

@@ -74,7 +74,7 @@ def _fold_batch_norms(network: nn.Module) -> None:
         for number in "123":
             convolution, norm = getattr(module, f"conv{number}", None), getattr(module, f"bn{number}", None)
             if (
-                type(convolution) is nn.Conv2d
+                isinstance(convolution, nn.Conv2d)
                 and type(norm) is nn.BatchNorm2d
                 and type(module).__module__.endswith(".resnet")
             ):

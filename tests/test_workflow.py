@@ -11,38 +11,10 @@ import pytest
 from playwright.sync_api import sync_playwright
 from sklearn.metrics import f1_score, roc_auc_score
 
-from oncobench.cohorts.phantoms.kidneys import write_kidneys
 from oncobench.cohorts.phantoms.mammograms import write_mammograms
 from oncobench.storage.tables import read_csv
-from tests.commands import ROOT, call, copy_workflow, oncobench, planned, snakemake, write_config
-from tests.patients import PREDICTORS, followed
-
-HTML, FORMULA, LATEX = "<img src=x onerror=alert(1)>", "=cmd|calc", r"$\input{x}$(ls)"
-SHORT = {"schedule": 0.3}
-COHORTS = {
-    "breast": {
-        "source": "mammography-table",
-        "path": "breast/cohort.csv",
-        "image_size": [192, 96],
-        "shards": 1,
-        "test_share": 0.5,
-        "faithfulness_images": 2,
-        "params": {"backbone": "tiny"} | SHORT,
-        "models": ["protopnet", {"name": "own", "file": "my_mammography_model.py"}],
-    },
-    "kidney": {
-        "like": "demo-kidney",
-        "path": "kidney/cohort.csv",
-        "protocol": "published",
-        "predictors": ["age", "stage", HTML],
-        "models": ["early-mean", {"name": "own", "file": "my_kidney_model.py"}],
-    },
-}
-CONFIG = {"run": ["breast", "kidney"], "seeds": [8], "resamples": 200, "cohorts": COHORTS}
-
-
-def with_cohort(name, **keys):
-    return CONFIG | {"cohorts": COHORTS | {name: COHORTS[name] | keys}}
+from tests.commands import call, copy_workflow, oncobench, planned, snakemake, write_config
+from tests.project import COHORTS, CONFIG, FORMULA, SHORT, with_cohort, write_project
 
 
 @pytest.fixture(scope="module")
@@ -53,21 +25,7 @@ def workflow(tmp_path_factory):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, workflow):
     folder = tmp_path_factory.mktemp("run") / "mes données"
-    breast, kidney = folder / "data/breast/cohort.csv", folder / "data/kidney/cohort.csv"
-    write_mammograms(40, 1, breast)
-    write_kidneys(80, 1, kidney)
-    table = read_csv(breast)
-    table = table.assign(
-        site=table.site.map({"north": HTML, "south": LATEX}),
-        margin=table.margin.replace("circumscribed", FORMULA),
-        surname="Planted",
-    )
-    table.to_csv(breast, index=False)
-    table = read_csv(kidney)
-    table.assign(**{HTML: (table.label == "died") * 1}).to_csv(kidney, index=False)
-    for example in ROOT.glob("examples/*.py"):
-        shutil.copy(example, folder)
-    write_config(folder, **CONFIG)
+    write_project(folder)
     snakemake(folder, workflow=workflow)
     return folder
 
@@ -220,20 +178,6 @@ def test_every_log_says_what_its_job_did(finished):
     assert len(logs) > 30 and all(
         "The job finished" in log and re.search("It wrote|nothing to do", log) for log in logs
     )
-
-
-def test_the_terminal_ends_with_the_scores_or_with_the_one_error(tmp_path):
-    followed(200).assign(noise=1).to_csv(tmp_path / "p.csv")
-    cohort = {"source": "multimodal-table", "path": "p.csv", "predictors": PREDICTORS, "models": ["cox"]}
-    write_config(tmp_path, run="first", data=".", seeds=8, resamples=100, cohorts={"first": cohort})
-    lines = oncobench(tmp_path, "run").splitlines()
-    assert len(lines) < 25 and lines[-1] == f"The report is {tmp_path}/results/report.html"
-    assert any(line.startswith("Warning for first: noise is the same") for line in lines)
-    assert re.match(r"  cox +0\.\d{3} \(", lines[-3]) and oncobench(tmp_path, "run").splitlines()[-3:] == lines[-3:]
-    write_config(tmp_path, run="second", data=".", cohorts={"second": cohort | {"predictors": ["weight"]}})
-    *_, error, log = (lines := oncobench(tmp_path, "run", ok=False).splitlines())
-    assert len(lines) < 6 and "'weight' is missing" in error and error[7:] in (tmp_path / log.split()[-1]).read_text()
-    assert log in snakemake(tmp_path, ok=False) and (tmp_path / "results/first/report.html").exists()
 
 
 def test_snakemakes_own_report(finished, workflow, tmp_path):

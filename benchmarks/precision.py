@@ -7,7 +7,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 import yaml
 from sklearn.metrics import roc_auc_score
 
@@ -37,7 +36,6 @@ def compare(job):
 
 
 if __name__ == "__main__":
-    torch.backends.cudnn.allow_tf32 = False
     print("| Model | Largest error in a probability | Above 0.02 | Error in AUC |\n|---|---|---|---|")
     for job in Plan(load_config(yaml.safe_load(Path(sys.argv[1]).read_text()))).jobs:
         if isinstance(job, Predict) and job.predictions.exists():

@@ -66,8 +66,9 @@ def test_public_classes_and_functions_have_a_docstring():
             "oncobench.mammography.explanations.gallery, oncobench.mammography.explanations.scores",
             ["torch"],
         ),
+        ("import oncobench.kidney.new_patients, oncobench.kidney.extraction", ["SimpleITK", "nibabel", "timm"]),
     ],
-    ids=["planning", "metrics and report"],
+    ids=["planning", "metrics and report", "patients without scans"],
 )
 def test_light_stages_import_nothing_heavy(code, absent):
     loaded = subprocess.check_output([sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"], text=True)

@@ -1,9 +1,11 @@
 """bfloat16 against float32. A processor without it emulates it."""
 
+import pytest
 import timm
 import torch
 
 from oncobench.features.backbone import Backbone
+from oncobench.features.medicalnet import MedicalNet
 
 
 def test_faint_texture_survives_bfloat16():
@@ -15,3 +17,12 @@ def test_faint_texture_survives_bfloat16():
     with torch.no_grad():
         exact, backbone.in_bfloat16 = backbone(tissue), True
         assert 0 < (backbone(tissue) - exact).norm() / exact.norm() < 0.03
+
+
+@pytest.mark.parametrize("name", ["resnet18", "tf_efficientnet_b0", "medicalnet"])
+def test_each_kind_of_first_convolution_stays_exact(name):
+    net, axes = (MedicalNet(), (1, 8, 8, 8)) if name == "medicalnet" else (Backbone(name).net, (3, 8, 8))
+    first, images = next(net.children()), torch.rand(1, *axes)
+    exact = first(images)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(first(images), exact)

@@ -12,21 +12,14 @@ import torch
 from torch import nn
 
 from oncobench.errors import InputError
+from oncobench.features.device import has_fast_bfloat16
+from oncobench.features.precision import keep_first_layers_exact
 
 TINY = "tiny"
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Compiling takes a minute or so, which only this many pixels of work repay.
 PIXELS_WORTH_COMPILING = {"cpu": 5e8, "cuda": 2e10}
-
-
-class ExactConv2d(nn.Conv2d):
-    """It computes in float32, whatever the layers around it do."""
-
-    def forward(self, images: torch.Tensor) -> torch.Tensor:
-        if images.is_meta:  # which has no autocast
-            return super().forward(images)
-        with torch.autocast(images.device.type, enabled=False):
-            return super().forward(images.float())
+PIXELS_WORTH_KERNELS = 1e8  # building them takes seconds, once for each user
 
 
 class Backbone(nn.Module):
@@ -44,7 +37,7 @@ class Backbone(nn.Module):
             self.register_buffer(key, torch.tensor(published.get(field, default)).view(1, 3, 1, 1), persistent=False)
         self.compiled: Callable[[torch.Tensor], torch.Tensor] | None = None
         self.to(memory_format=torch.channels_last)
-        _keep_first_layers_exact(self.net)
+        keep_first_layers_exact(self.net)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         """Grey or RGB images in [0, 1] to a float32 map."""
@@ -58,7 +51,7 @@ class Backbone(nn.Module):
             with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
                 return self.compiled(images)
         except torch._dynamo.exc.TorchDynamoException as error:
-            logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
+            _warn_uncompiled(error)
             self.compiled = None
             return self.features(images)
 
@@ -101,9 +94,22 @@ class Backbone(nn.Module):
         self.in_bfloat16 = bfloat16
         # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
         helps = self.name != TINY and (bfloat16 or device.type == "cuda")
+        if helps and pixels > PIXELS_WORTH_KERNELS and self._fused(device):
+            return
         if helps and pixels > PIXELS_WORTH_COMPILING[device.type]:
             torch.backends.cudnn.benchmark = True  # trying out each convolution's algorithms can take a minute too
             self.compiled = torch.compile(self.features)
+
+    def _fused(self, device: torch.device) -> bool:
+        if not (self.in_bfloat16 and device.type == "cuda" and has_fast_bfloat16(device)):
+            return False
+        try:
+            from oncobench.features.kernels.convnext import fuse  # Triton comes only with torch's builds for a GPU
+
+            return fuse(self.net, device)
+        except Exception as error:
+            _warn_uncompiled(error)
+            return False
 
     def map_shape(self, size: Sequence[int]) -> list[int]:
         """The map's channels, rows and columns."""
@@ -138,22 +144,15 @@ class Backbone(nn.Module):
         return deepcopy(self, twins).to(device).features(torch.zeros(2, 3, *size, device=device))
 
 
+def _warn_uncompiled(error: Exception) -> None:
+    logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
+
+
 def speed_up_backbones(network: nn.Module, device: torch.device, bfloat16: bool, pixels: float) -> None:
     """The first backbone sees the job's `pixels`; a later one, such as GMIC's second, only small crops."""
     for backbone in (module for module in network.modules() if isinstance(module, Backbone)):
         backbone.speed_up(device, bfloat16, pixels)
         pixels = 0
-
-
-def _keep_first_layers_exact(net: nn.Module) -> None:
-    """The first convolution, and the depthwise ones of its width, take small differences between neighbours.
-
-    In bfloat16 those would be mostly rounding, and a mammogram's features would be off by 10 to 25%.
-    """
-    convolutions = [module for module in net.modules() if isinstance(module, nn.Conv2d)]
-    for layer in convolutions:
-        if type(layer) is nn.Conv2d and (layer is convolutions[0] or layer.groups == convolutions[0].out_channels):
-            layer.__class__ = ExactConv2d
 
 
 def _tiny() -> nn.Module:

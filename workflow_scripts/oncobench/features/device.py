@@ -41,6 +41,7 @@ def pick_device(requested: str) -> torch.device:
     cards = [torch.cuda.get_device_properties(index).uuid for index in range(torch.cuda.device_count())]
     index = claim_slot([f"{allocation}-{card}" for card in cards], Path(tempfile.gettempdir()))
     torch.cuda.set_device(index)
+    torch.backends.cudnn.allow_tf32 = False  # it would round what is meant to stay in float32
     # By default each node of a cluster would compile anew, and Triton would need a home folder.
     os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(cache_folder() / "oncobench" / "compiled"))
     os.environ.setdefault("TRITON_CACHE_DIR", str(cache_folder() / "oncobench" / "kernels"))

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from oncobench.errors import InputError
+from oncobench.features.precision import keep_first_layers_exact
 from oncobench.features.weights import read_medicalnet
 
 
@@ -41,6 +42,7 @@ class MedicalNet(nn.Module):
             nn.Sequential(Block(inputs, outputs, stride, dilation), Block(outputs, outputs, 1, dilation))
             for inputs, outputs, stride, dilation in stages
         )
+        keep_first_layers_exact(self)
 
     def forward(self, volumes: Tensor) -> Tensor:
         stem = F.max_pool3d(F.relu(self.bn1(self.conv1(volumes))), 3, 2, 1)

@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from oncobench.errors import InputError
 from oncobench.imaging.slide import Slide
-from oncobench.imaging.volume import open_volume, upright_voxels
 from oncobench.kidney.bags import store_tiles
 from oncobench.kidney.encoder_files import read_encoders
 from oncobench.kidney.jobs import ExtractVectors
@@ -56,6 +55,8 @@ class ScanEncoder:
         if kind == VECTOR:
             return read_tiles(scan.path)
         if kind == VOLUME:
+            from oncobench.imaging.volume import open_volume, upright_voxels  # SimpleITK is slow to import
+
             return Tiles(self._volumes(upright_voxels(open_volume(scan.path)[0]))[None], np.full((1, 2), np.nan))
         slide, microns, most = (
             Slide(scan.path, scan.microns_per_pixel),

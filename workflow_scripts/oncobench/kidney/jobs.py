@@ -129,7 +129,7 @@ class PrepareEncoders(Job):
 class ExtractVectors(Job):
     """A vector for each usable scan of a shard."""
 
-    stage = Stage("features", 4, (*SCAN_READERS, "torch", "timm"), "torch")
+    stage = Stage("features", 5, (*SCAN_READERS, "torch", "timm"), "torch")
     inspected: Path
     encoders: Path
     extraction: Extraction

@@ -13,7 +13,6 @@ from tqdm import tqdm
 from oncobench.cohorts.shards import in_shard
 from oncobench.errors import UnusableScanError
 from oncobench.imaging.slide import Slide, slide_file
-from oncobench.imaging.volume import open_volume, upright_voxels
 from oncobench.kidney.jobs import InspectScans
 from oncobench.kidney.tile_files import is_feature_file, read_tiles
 from oncobench.storage.files import atomic, fingerprint, tree
@@ -65,6 +64,8 @@ def _inspect_raw(scan: Scan, tile_microns: float) -> tuple[Found, np.ndarray]:
         return Found(SLIDE, _hash(slide.overview)), _strip(
             [slide.overview, 255 * mask, np.where(mask, slide.overview, 0)]
         )
+    from oncobench.imaging.volume import open_volume, upright_voxels  # SimpleITK is slow to import
+
     volume, note = open_volume(path)
     voxels = upright_voxels(volume)
     middles = [np.take(voxels, side // 2, axis)[:: -1 if axis else 1] for axis, side in enumerate(voxels.shape)]

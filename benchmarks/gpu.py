@@ -31,12 +31,12 @@ from oncobench.workflow.running import run_here
 
 BATCH, STEPS, TILES = 10, 16, (8, 256)
 ROOM_TO_COMPILE_TOGETHER = 60e9
-TILE_ENCODER, SMALL = "resnet50", "efficientnet_b0"
+TILE_ENCODER = "resnet50"
 
 
 def trainings(folder):
-    """Each model's job, with a schedule so long that compiling pays."""
-    cohort = {"source": "mammography-table", "phantoms": {"patients": 50}, "shards": 1, "params": {"schedule": 100}}
+    """Each model's job, which is too short to be compiled."""
+    cohort = {"source": "mammography-table", "phantoms": {"patients": 50}, "shards": 1}
     config = {"run": "films", "results": str(folder / "results"), "seeds": 0, "device": "cuda"}
     backbones = load_config(config | {"cohorts": {"films": cohort}}).cohorts["films"].encoders()
     weights = {name: str(folder / f"{name.partition('.')[0]}.safetensors") for name in backbones}
@@ -55,10 +55,6 @@ def prepare(folder):
 def built_in(name, folder):
     job = trainings(folder)[1][name]
     return networks.work_of(*prepare_training(job, Trace(job))[0].build(0), STEPS)
-
-
-def plain_efficientnet(folder):
-    return networks.plain(folder, "cuda", BATCH, True, timm.create_model(SMALL, num_classes=1))
 
 
 def tile_work(encode):
@@ -95,17 +91,15 @@ def our_tiles(folder):
 
 COMPILED = {
     "ConvNeXt, plain and compiled": partial(networks.plain, device="cuda", batch=BATCH, tuned=True),
-    "EfficientNet, plain and compiled": plain_efficientnet,
-    **{name: partial(built_in, name) for name in ("efficientnet", "gmic")},
+    "ConvNeXt, oncobench": partial(networks.ours, device="cuda", batch=BATCH),
     "Tiles, plain and compiled": partial(plain_tiles, tuned=True),
 }
 SIDES = COMPILED | {
-    "ConvNeXt, oncobench": partial(networks.ours, device="cuda", batch=BATCH),
     "Tiles, oncobench": our_tiles,
     "Tiles, plain float32": partial(plain_tiles, tuned=False),
     "ConvNeXt, plain float32": partial(networks.plain, device="cuda", batch=2, tuned=False),
 }
-SIDES |= {name: partial(built_in, name) for name in MODELS["mammography"]}
+SIDES |= {f"{name}, uncompiled": partial(built_in, name) for name in MODELS["mammography"]}
 
 
 def busy_share(run, seconds):

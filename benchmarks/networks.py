@@ -59,11 +59,11 @@ def plain_inputs(folder, device):
     return (torch.from_numpy(np.load(folder / "images.npy")).to(device)[:, None] / 255 - mean) / deviation
 
 
-def plain(folder, device, batch, tuned, net=None):
+def plain(folder, device, batch, tuned):
     """`tuned` adds channels-last, `torch.compile`, and autocast where the hardware has bfloat16."""
     torch.backends.cudnn.benchmark = True
     layout = torch.channels_last if tuned else torch.contiguous_format
-    net = (net or plain_network(folder)).to(device, memory_format=layout)
+    net = plain_network(folder).to(device, memory_format=layout)
     images = plain_inputs(folder, device).contiguous(memory_format=layout)
     labels = torch.arange(len(images), device=device) % 2.0
     optimiser = torch.optim.Adam(net.parameters(), RATE, weight_decay=1e-5, fused=True)

@@ -28,13 +28,11 @@ def test_a_model_learns_on_the_gpu_and_scores_alike_on_the_cpu(phantoms, name, p
     assert np.abs(scores_of(model.to(on_gpu.device), on_gpu)["probability"] - expected).max() < 0.02
 
 
-@pytest.mark.parametrize("size", [(384, 192), (200, 108)])
-def test_the_kernels_give_float32s_features_and_gradients(size):
+def test_compiled_bfloat16_gives_float32s_features_and_gradients():
     torch.manual_seed(0)
     exact = Backbone("convnext_tiny", net=timm.create_model("convnext_tiny", ls_init_value=0.5)).cuda()
-    fast, images = copy.deepcopy(exact), torch.rand(3, 1, *size).cuda()
+    fast, images = copy.deepcopy(exact), torch.rand(3, 1, 384, 192).cuda()
     fast.speed_up(torch.device("cuda"), bfloat16=True, pixels=np.inf)
-    assert type(fast.net.stages[2].blocks[0]).__name__ == "FusedBlock"
     direction, results = torch.randn_like(exact(images)), []
     for backbone in (exact, fast):
         features, learning = backbone(images), [*backbone.net.stem.parameters(), *backbone.net.stages.parameters()]

@@ -12,14 +12,12 @@ import torch
 from torch import nn
 
 from oncobench.errors import InputError
-from oncobench.features.device import has_fast_bfloat16
 from oncobench.features.precision import keep_first_layers_exact
 
 TINY = "tiny"
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # Compiling takes a minute or so, which only this many pixels of work repay.
 PIXELS_WORTH_COMPILING = {"cpu": 5e8, "cuda": 2e10}
-PIXELS_WORTH_KERNELS = 1e8  # building them takes seconds, once for each user
 
 
 class Backbone(nn.Module):
@@ -51,7 +49,7 @@ class Backbone(nn.Module):
             with torch._functorch.config.patch(force_non_lazy_backward_lowering=True):
                 return self.compiled(images)
         except torch._dynamo.exc.TorchDynamoException as error:
-            _warn_uncompiled(error)
+            logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
             self.compiled = None
             return self.features(images)
 
@@ -94,22 +92,9 @@ class Backbone(nn.Module):
         self.in_bfloat16 = bfloat16
         # In float32 a CPU is bound by its matrix products, which compiling does not speed up.
         helps = self.name != TINY and (bfloat16 or device.type == "cuda")
-        if helps and pixels > PIXELS_WORTH_KERNELS and self._fused(device):
-            return
         if helps and pixels > PIXELS_WORTH_COMPILING[device.type]:
             torch.backends.cudnn.benchmark = True  # trying out each convolution's algorithms can take a minute too
             self.compiled = torch.compile(self.features)
-
-    def _fused(self, device: torch.device) -> bool:
-        if not (self.in_bfloat16 and device.type == "cuda" and has_fast_bfloat16(device)):
-            return False
-        try:
-            from oncobench.features.kernels.convnext import fuse  # Triton comes only with torch's builds for a GPU
-
-            return fuse(self.net, device)
-        except Exception as error:
-            _warn_uncompiled(error)
-            return False
 
     def map_shape(self, size: Sequence[int]) -> list[int]:
         """The map's channels, rows and columns."""
@@ -142,10 +127,6 @@ class Backbone(nn.Module):
             id(own): nn.Parameter(torch.zeros_like(own, device=device), own in learning) for own in self.parameters()
         }
         return deepcopy(self, twins).to(device).features(torch.zeros(2, 3, *size, device=device))
-
-
-def _warn_uncompiled(error: Exception) -> None:
-    logging.warning("Compiling failed, so the job goes on uncompiled: %s", str(error).partition("\n")[0])
 
 
 def speed_up_backbones(network: nn.Module, device: torch.device, bfloat16: bool, pixels: float) -> None:

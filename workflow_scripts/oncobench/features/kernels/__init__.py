@@ -1,1 +1,0 @@
-"""Triton kernels for ConvNeXt on a GPU. They take channels-last tensors, and add up in float32."""

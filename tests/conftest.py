@@ -13,6 +13,11 @@ os.environ.setdefault("ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS", "1")
 collect_garbage_seldom()
 
 
+def pytest_collection_modifyitems(items):
+    """A worker takes a whole file, so a long one that started last would leave the other worker idle."""
+    items.sort(key=lambda item: item.path.name not in ("test_freshness.py", "test_workflow.py"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.getenv("ONCOBENCH_TEST_DATA")

@@ -15,9 +15,9 @@ COUNT = 400
 
 def prepare(folder):
     write_films(folder, 8, COUNT)
-    write_config(
-        folder, run="films", data=".", cohorts={"films": {"source": "mammography-table", "path": "cohort.csv"}}
-    )
+    # One image size, as for the baseline. The models that learn from crops would add a store of their own.
+    cohort = {"source": "mammography-table", "path": "cohort.csv", "models": ["convnext"]}
+    write_config(folder, run="films", data=".", cohorts={"films": cohort})
     return f"`preprocess` on {COUNT} such files"
 
 

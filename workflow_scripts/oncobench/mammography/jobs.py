@@ -66,7 +66,7 @@ class DrawContactSheet(DrawSheet):
 class ExtractMaps(Job):
     """Runs a frozen backbone over one shard."""
 
-    stage = Stage("features", 2, ("torch", "timm"), "torch")
+    stage = Stage("features", 3, ("torch", "timm"), "torch")
     store: Store
     weights: Weights
     backbone: str
@@ -85,7 +85,7 @@ class ExtractMaps(Job):
 class ExplainMammography(Job):
     """Gathers a model's evidence on the test images, and probes it on `probed` of them."""
 
-    stage = Stage("", 3, (*LEARNING, "opencv-python-headless"), "torch")
+    stage = Stage("", 4, (*LEARNING, "opencv-python-headless"), "torch")
     trained: Path
     file: str
     blinded: Path

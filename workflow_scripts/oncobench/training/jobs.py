@@ -46,7 +46,7 @@ class Learn(Job):
 class Train(Learn):
     """Trains one model and seed over all folds, into the folder `model`."""
 
-    stage = Stage("train", 3, LEARNING, "torch")
+    stage = Stage("train", 4, LEARNING, "torch")
 
     trained = Output("{job}/trained.json")  # stands for the folder, which Snakemake must never delete
     history = Output("{job}/history.csv")
@@ -105,7 +105,7 @@ class Pilot(Learn):
 class Predict(Job):
     """Scores the validation and test samples."""
 
-    stage = Stage("predict", 2, LEARNING, "torch")
+    stage = Stage("predict", 3, LEARNING, "torch")
     trained: Path
     file: str  # of a user's model
     blinded: Path
